@@ -1,0 +1,1 @@
+//! Turns events and time into a report and notifications.

@@ -1,0 +1,1 @@
+//! All of the agent's input and output.

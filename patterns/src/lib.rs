@@ -1,0 +1,1 @@
+//! Turns log bytes into records, and records into events.

@@ -1,0 +1,1 @@
+//! Draws a report, and turns keys into commands.
