@@ -1,1 +1,7 @@
-//! Turns events and time into a report and notifications.
+//! Turns events and time into a report and notifications. It does no I/O and reads no clock.
+
+mod condition;
+pub mod protocol;
+pub mod report;
+
+pub use condition::Condition;

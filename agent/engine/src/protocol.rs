@@ -1,0 +1,109 @@
+//! What commands and the dashboard ask of an agent, over its socket or HTTP, and what it answers.
+
+use regionwatch_patterns::{Daemon, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Balance, Report, ServerDetail, Silence};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "ask", rename_all = "kebab-case")]
+pub enum Request {
+    Report,
+    Server {
+        name: String,
+    },
+    Plan(PlanOptions),
+    Logs(LogQuery),
+    /// The lines around a piece of evidence.
+    Context(ContextQuery),
+    Acknowledge {
+        incident: String,
+        by: String,
+    },
+    /// The agent chooses the id.
+    Silence(Silence),
+    Unsilence {
+        id: String,
+    },
+}
+
+impl Request {
+    /// Whether it changes the agent's state, and so needs more than the read token.
+    pub fn writes(&self) -> bool {
+        matches!(
+            self,
+            Request::Acknowledge { .. } | Request::Silence(_) | Request::Unsilence { .. }
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "answer", content = "with", rename_all = "kebab-case")]
+pub enum Response {
+    Report(Box<Report>),
+    Server(ServerDetail),
+    Plan {
+        balance: Balance,
+        script: String,
+    },
+    Logs(LogPage),
+    /// A change was made; the text says which, for a person.
+    Done(String),
+    /// The request could not be met; the text says why.
+    Refused(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanOptions {
+    /// Hosts or server names that must receive no regions.
+    pub exclude: Vec<String>,
+    pub max_moves: Option<usize>,
+}
+
+/// The newest records of the watched logs that pass every given filter.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogQuery {
+    pub host: Option<String>,
+    pub daemon: Option<Daemon>,
+    /// This level and worse, such as `WARN`.
+    pub level: Option<String>,
+    pub family: Option<String>,
+    pub regex: Option<String>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ContextQuery {
+    pub node: Option<String>,
+    pub file: String,
+    pub line: u64,
+    /// The evidence's text, by which the place is found again after a rotation.
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogPage {
+    /// Oldest first.
+    pub records: Vec<LogRecord>,
+    /// The index of the record that a context query asked for.
+    pub focus: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LogRecord {
+    pub time: Option<Time>,
+    pub host: Option<String>,
+    pub daemon: Daemon,
+    pub level: Option<String>,
+    pub file: String,
+    pub line: Option<u64>,
+    /// Redacted, with its stack trace.
+    pub text: String,
+    /// The families of the signatures that match it.
+    pub families: Vec<String>,
+}

@@ -1,0 +1,113 @@
+//! Findings, and the incidents that join them.
+
+use regionwatch_patterns::{Severity, Time};
+use serde::{Deserialize, Serialize};
+
+/// A signature seen on a server, however harmless.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub signature: String,
+    pub family: String,
+    pub severity: Severity,
+    /// A server name, or a host where the log gives no more. Null where it gives neither.
+    pub server: Option<String>,
+    pub title: String,
+    /// The number of log records, exact even when evidence is sampled.
+    pub count: u64,
+    pub first: Option<Time>,
+    pub last: Option<Time>,
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// A log file, or another source such as a URL; then `line` is 0.
+    pub file: String,
+    pub line: u64,
+    pub text: String,
+    pub time: Option<Time>,
+    /// The fleet node that holds the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IncidentState {
+    #[default]
+    Open,
+    Resolved,
+}
+
+/// How sure the root cause is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    Low,
+    #[default]
+    Medium,
+    High,
+}
+
+/// Something that a person should act on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Incident {
+    /// Stays the same while the incident grows or its cause is revised.
+    pub id: String,
+    /// Ids of incidents that turned out to be part of this one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<String>,
+    pub state: IncidentState,
+    pub severity: Severity,
+    pub title: String,
+    pub root_cause: String,
+    pub confidence: Confidence,
+    /// From cause to effect.
+    pub families: Vec<String>,
+    /// Server names, or hosts where the logs give no more. That of the root cause comes first.
+    pub servers: Vec<String>,
+    pub start: Option<Time>,
+    pub last_evidence: Option<Time>,
+    pub end: Option<Time>,
+    pub explanation: String,
+    pub advice: Vec<String>,
+    /// From cause to effect.
+    pub timeline: Vec<Step>,
+    /// The region load of its servers against their peers, in words, where it is known.
+    pub load: Option<String>,
+    pub acknowledged: Option<Acknowledgement>,
+    /// The id of a silence that keeps it from being sent.
+    pub silenced_by: Option<String>,
+}
+
+/// One thing that happened in an incident.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    pub time: Option<Time>,
+    pub last: Option<Time>,
+    pub server: Option<String>,
+    pub signature: String,
+    pub family: String,
+    pub severity: Severity,
+    /// What happened, without the server's name: "paused for 48 s".
+    pub title: String,
+    pub count: u64,
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Acknowledgement {
+    pub by: String,
+    pub time: Time,
+}
+
+impl Incident {
+    pub fn is_open(&self) -> bool {
+        self.state == IncidentState::Open
+    }
+}

@@ -1,0 +1,71 @@
+//! Rules for ordinary messages: starts, stops, region moves, flushes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Daemon, Fields, Sample};
+
+/// What a fact tells. Unless a `server` capture names another, it is about the log's own daemon.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FactKind {
+    /// The log has been read up to this time. The reader raises it; no rule does.
+    LogAdvanced,
+    /// The daemon is starting. The reader adds `previous`, the time of the record before, in ms.
+    Starting,
+    /// The daemon has finished starting. May capture its own name as `server`.
+    Ready,
+    /// The daemon gave its own name as `server`.
+    Named,
+    /// Captures `product` (`hbase` or `hadoop`) and `version`.
+    Version,
+    /// Somebody asked the daemon to stop: a stop script, a signal or an admin request.
+    StopRequested,
+    /// The daemon logged the end of its life, whether clean or not.
+    Exited,
+    /// The master is shutting the whole cluster down on request.
+    ClusterStopping,
+    /// The master accepted the region server `server`.
+    ServerRegistered,
+    /// The master saw the region server `server` go, whether it died or was stopped.
+    ServerExpired,
+    /// The master has finished recovering the regions of `server`.
+    ServerRecovered,
+    /// This master became the active one. May capture `server`.
+    MasterActive,
+    /// Work began that must end; `work` names it, and `region` says where.
+    WorkBegan,
+    /// The `work` on `region` ended.
+    WorkEnded,
+    /// Trouble of the given `family` is over.
+    Recovered,
+    /// The task `attempt` was given to the tracker or node `server`.
+    TaskPlaced,
+    /// The task `attempt` reported `progress`.
+    TaskProgress,
+    /// Something about region placement or load, which `change` names.
+    Placement,
+}
+
+/// One `[[fact]]` entry. A record yields at most one fact of a kind: the first that matches.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fact {
+    pub id: String,
+    pub kind: FactKind,
+    pub patterns: Vec<String>,
+    #[serde(default)]
+    pub unless: Vec<String>,
+    /// Logs known to be another daemon's are passed over.
+    #[serde(default)]
+    pub daemons: Vec<Daemon>,
+    /// Fields to set where the pattern did not capture them.
+    #[serde(default)]
+    pub set: Fields,
+    /// Keep the record's text, because it may be shown as evidence.
+    #[serde(default)]
+    pub quote: bool,
+    #[serde(default)]
+    pub matches: Vec<Sample>,
+    #[serde(default)]
+    pub rejects: Vec<String>,
+}

@@ -1,0 +1,176 @@
+//! Which daemon on which host wrote a log.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Daemon {
+    Master,
+    RegionServer,
+    ZooKeeper,
+    NameNode,
+    DataNode,
+    JobTracker,
+    TaskTracker,
+    ResourceManager,
+    NodeManager,
+    /// A task, an application master or a client program.
+    Task,
+    Kernel,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+const DAEMON_WORDS: [(&str, Daemon); 11] = [
+    ("regionserver", Daemon::RegionServer),
+    ("master", Daemon::Master),
+    ("zookeeper", Daemon::ZooKeeper),
+    ("namenode", Daemon::NameNode),
+    ("datanode", Daemon::DataNode),
+    ("jobtracker", Daemon::JobTracker),
+    ("tasktracker", Daemon::TaskTracker),
+    ("resourcemanager", Daemon::ResourceManager),
+    ("nodemanager", Daemon::NodeManager),
+    ("task", Daemon::Task),
+    ("kernel", Daemon::Kernel),
+];
+
+impl Daemon {
+    pub fn as_str(self) -> &'static str {
+        DAEMON_WORDS.iter().find(|(_, daemon)| *daemon == self).map_or("unknown", |(word, _)| word)
+    }
+
+    pub fn from_word(word: &str) -> Option<Daemon> {
+        DAEMON_WORDS.iter().find(|(known, _)| word.eq_ignore_ascii_case(known)).map(|pair| pair.1)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub file: String,
+    /// The path without its endings, which a daemon's `.log`, `.out`, `.gc` and rotated files share.
+    pub stream: String,
+    pub daemon: Daemon,
+    pub host: Option<String>,
+    /// The daemon's own `host,port,startcode`, once its log has given it.
+    pub server: Option<String>,
+    /// The fleet node that holds the file, when it is not this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+}
+
+impl Origin {
+    /// What a file's name tells, as in `hbase-<user>-<daemon>-<host>.log.1`.
+    pub fn from_path(path: &Path) -> Origin {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let stem = without_endings(&name);
+        let (daemon, host) = match daemon_and_host(stem) {
+            Some(found) => found,
+            None if is_task_log(path) => (Daemon::Task, None),
+            None if ["kern", "dmesg", "messages"].contains(&stem) => (Daemon::Kernel, None),
+            None => (Daemon::Unknown, None),
+        };
+        Origin {
+            file: path.to_string_lossy().into_owned(),
+            stream: path.with_file_name(stem).to_string_lossy().into_owned(),
+            daemon,
+            host,
+            ..Origin::default()
+        }
+    }
+}
+
+fn without_endings(name: &str) -> &str {
+    let ends_here = |at: usize, ending: &str| {
+        name[at..].strip_prefix(ending).is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+    };
+    // The last run of endings, so that a host called `a.log.example.com` keeps its name.
+    let mut stem = name;
+    for (at, _) in name.rmatch_indices('.') {
+        let part = &stem[at + 1..];
+        let counts = part.chars().all(|c| c.is_ascii_digit() || matches!(c, '-' | '_' | 'T'));
+        let known = [".log", ".out", ".gc", ".txt", ".gz", ".current"];
+        let is_ending = known.iter().any(|ending| ends_here(at, ending));
+        if !is_ending && (!counts || is_address_tail(stem)) {
+            break;
+        }
+        stem = &name[..at];
+    }
+    if stem.is_empty() { name } else { stem }
+}
+
+/// Whether a name ends in an IPv4 address, whose last part is no rotation number.
+fn is_address_tail(stem: &str) -> bool {
+    stem.rsplit('-').next().is_some_and(|tail| tail.parse::<std::net::Ipv4Addr>().is_ok())
+}
+
+/// User and host names may hold `-`, and a host may be called `master`: take the first daemon
+/// word that follows the product and the user.
+fn daemon_and_host(stem: &str) -> Option<(Daemon, Option<String>)> {
+    let words: Vec<&str> = stem.split('-').collect();
+    let daemon_at = |at: usize| {
+        let word = words[at].to_ascii_lowercase();
+        let daemon = Daemon::from_word(word.strip_prefix("secondary").unwrap_or(&word))?;
+        let is_hadoop = ["hadoop", "yarn", "mapred"].contains(&words[0]);
+        let plausible = !matches!(daemon, Daemon::Task | Daemon::Kernel)
+            && !(daemon == Daemon::Master && is_hadoop);
+        plausible.then_some((at, daemon))
+    };
+    let (at, daemon) = (2..words.len()).chain(0..words.len().min(2)).find_map(daemon_at)?;
+    // ZooKeeper's own script writes `zookeeper-<user>-server-<host>`.
+    let host_at = words.iter().position(|word| *word == "server" && at == 0).unwrap_or(at) + 1;
+    let host = words[host_at..].join("-").to_ascii_lowercase();
+    Some((daemon, host.contains(|c: char| c.is_alphabetic() || c == '.').then_some(host)))
+}
+
+fn is_task_log(path: &Path) -> bool {
+    path.parent().and_then(Path::file_name).is_some_and(|folder| {
+        let folder = folder.to_string_lossy();
+        folder.starts_with("container_") || folder.starts_with("attempt_")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn file_names_give_daemon_and_host() {
+        use Daemon::*;
+        for (name, daemon, host) in [
+            ("hbase-hbase-regionserver-rs1.example.com.log", RegionServer, Some("rs1.example.com")),
+            ("hbase-svc-hb-2-regionserver-db-7.log.2021-03-04.gz", RegionServer, Some("db-7")),
+            ("hbase-hbase-regionserver-master-2.out.1", RegionServer, Some("master-2")),
+            ("hadoop-ops-jobtracker-master.log", JobTracker, Some("master")),
+            (
+                "hbase-cmf-hbase-REGIONSERVER-a.example.org.log.out",
+                RegionServer,
+                Some("a.example.org"),
+            ),
+            ("hbase-hbase-master-192.0.2.7.log.3", Master, Some("192.0.2.7")),
+            ("zookeeper-zk-server-quorum1.out", ZooKeeper, Some("quorum1")),
+            ("regionserver.log", RegionServer, None),
+            ("hadoop-hdfs-zkfc-master.log", Unknown, None),
+            ("container_17_0001_01_000002/syslog", Task, None),
+            ("kern.log.1", Kernel, None),
+        ] {
+            let origin = Origin::from_path(Path::new(name));
+            assert_eq!((origin.daemon, origin.host.as_deref()), (daemon, host), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_daemons_files_share_one_stream() {
+        for ending in ["log", "out", "out.1", "gc.0.current", "log.12.gz", "log-20240501"] {
+            let path = format!("logs/hbase-hbase-master-m1.example.com.{ending}");
+            let stream = Origin::from_path(Path::new(&path)).stream;
+            assert_eq!(stream, "logs/hbase-hbase-master-m1.example.com");
+        }
+    }
+}
