@@ -1,1 +1,56 @@
-fn main() {}
+//! The command line: one file a command.
+
+mod check_config;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use regionwatch_service::config::Config;
+
+/// Finds out why HBase and Hadoop are failing, and when to run the balancer
+#[derive(Parser)]
+#[command(name = "regionwatch", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The configuration [default: /etc/regionwatch/regionwatch.toml, if it exists]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the configuration and the files that it names
+    CheckConfig(check_config::Args),
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let config = Config::load(cli.config.as_deref());
+    match cli.command {
+        Command::CheckConfig(args) => check_config::run(args, config?),
+    }
+}
+
+fn main() -> ExitCode {
+    regionwatch_service::net::install_crypto();
+    match run(Cli::parse()) {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Whether a reader such as `head` has seen enough. Commands print with `writeln!(..)?` or
+/// `anstream::println!`, since `println!` would panic then. An error with context is about
+/// something other than our output.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let outermost = error.chain().next();
+    let io = outermost.and_then(|error| error.downcast_ref::<io::Error>()).map(io::Error::kind);
+    let json = outermost.and_then(|error| error.downcast_ref::<serde_json::Error>());
+    io.or(json.and_then(serde_json::Error::io_error_kind)) == Some(io::ErrorKind::BrokenPipe)
+}

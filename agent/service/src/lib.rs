@@ -1,1 +1,19 @@
 //! All of the agent's input and output.
+
+pub mod config;
+pub mod net;
+pub mod text;
+
+use std::time::SystemTime;
+
+use regionwatch_patterns::Time;
+
+pub fn now() -> Time {
+    Time::from(SystemTime::now())
+}
+
+/// This host's name, as the kernel has it.
+pub fn hostname() -> String {
+    nix::unistd::gethostname()
+        .map_or_else(|_| "localhost".into(), |name| name.to_string_lossy().to_lowercase())
+}

@@ -1,0 +1,51 @@
+//! Errors that point at a line of the file.
+
+use std::ops::Range;
+
+use anyhow::anyhow;
+use toml::de::DeTable;
+
+/// A value that has the right type and is still wrong.
+#[derive(Debug)]
+pub struct Mistake {
+    /// Dotted, as in `http.listen`.
+    pub key: String,
+    pub message: String,
+}
+
+/// Blames `key` unless the rule holds.
+pub fn require(holds: bool, key: &str, message: impl Into<String>) -> Result<(), Mistake> {
+    if holds { Ok(()) } else { Err(Mistake { key: key.to_owned(), message: message.into() }) }
+}
+
+impl Mistake {
+    /// Points at the key or, where it is left out, at its section.
+    pub(super) fn locate(&self, name: &str, text: &str) -> anyhow::Error {
+        let document = DeTable::parse(text).ok();
+        let mut table = document.as_ref().map(|document| document.get_ref());
+        let mut span = None;
+        for part in self.key.split('.') {
+            let Some((key, value)) = table.and_then(|table| table.get_key_value(part)) else {
+                break;
+            };
+            span = Some(key.span());
+            table = value.get_ref().as_table();
+        }
+        point_at(name, text, span, &format!("{}: {}", self.key, self.message))
+    }
+}
+
+pub(super) fn point_at(
+    name: &str,
+    text: &str,
+    span: Option<Range<usize>>,
+    message: &str,
+) -> anyhow::Error {
+    let Some(before) = span.and_then(|span| text.get(..span.start)) else {
+        return anyhow!("{name}: {message}");
+    };
+    let number = before.matches('\n').count() + 1;
+    let line = text.lines().nth(number - 1).unwrap_or_default();
+    let shown: String = line.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
+    anyhow!("{name}, line {number}: {message}\n  {number} | {:.200}", shown.trim())
+}

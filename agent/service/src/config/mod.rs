@@ -1,0 +1,108 @@
+//! The configuration file, one module a section. `docs/configuration.md` describes every key.
+
+mod alerts;
+mod fleet;
+mod hbase;
+mod host;
+mod http;
+mod logs;
+mod mistake;
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+pub use alerts::*;
+pub use fleet::*;
+pub use hbase::*;
+pub use host::*;
+pub use http::*;
+pub use logs::*;
+pub use mistake::{Mistake, require};
+pub use store::*;
+
+pub const DEFAULT_FILE: &str = "/etc/regionwatch/regionwatch.toml";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    /// The file that this was read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    pub cluster: Option<String>,
+    pub state_dir: PathBuf,
+    /// The group whose members may use the socket and read the store.
+    pub group: Option<String>,
+    pub logs: Logs,
+    pub store: Store,
+    pub host: Host,
+    pub hbase: Hbase,
+    pub alerts: Alerts,
+    pub email: Option<Email>,
+    pub http: Http,
+    pub fleet: Option<Fleet>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            file: None,
+            cluster: None,
+            state_dir: "/var/lib/regionwatch".into(),
+            group: None,
+            logs: Logs::default(),
+            store: Store::default(),
+            host: Host::default(),
+            hbase: Hbase::default(),
+            alerts: Alerts::default(),
+            email: None,
+            http: Http::default(),
+            fleet: None,
+        }
+    }
+}
+
+impl Config {
+    /// Reads the given file, or else the default one if it exists.
+    pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
+        let default = Path::new(DEFAULT_FILE);
+        // A default file that we may not look at is an error below, not an empty configuration.
+        let Some(file) = file.or(default.try_exists().unwrap_or(true).then_some(default)) else {
+            return Ok(Config::default());
+        };
+        let text = crate::text::read(file)
+            .with_context(|| format!("cannot read the configuration {}", file.display()))?;
+        let config = Config::parse(&text, &file.to_string_lossy())?;
+        Ok(Config { file: Some(file.to_owned()), ..config })
+    }
+
+    /// `name` is what errors call the text.
+    pub fn parse(text: &str, name: &str) -> anyhow::Result<Config> {
+        let config: Config = toml::from_str(text)
+            .map_err(|error| mistake::point_at(name, text, error.span(), error.message()))?;
+        config.check().map_err(|mistake| mistake.locate(name, text))?;
+        Ok(config)
+    }
+
+    /// The rules that the types alone do not hold.
+    fn check(&self) -> Result<(), Mistake> {
+        require(!self.state_dir.as_os_str().is_empty(), "state_dir", "give a folder")?;
+        self.logs.check()?;
+        self.store.check()?;
+        self.http.check()?;
+        Ok(())
+    }
+
+    /// The zone of the times in the logs.
+    pub fn zone(&self) -> TimeZone {
+        self.logs.timezone.clone().unwrap_or_else(TimeZone::system)
+    }
+
+    /// What this agent calls its host.
+    pub fn node(&self) -> String {
+        self.fleet.as_ref().and_then(|fleet| fleet.node.clone()).unwrap_or_else(crate::hostname)
+    }
+}
