@@ -1,13 +1,42 @@
 //! Turns log bytes into records, and records into events.
+//!
+//! A [`Reader`] cuts bytes into whole records (`layout`), finds candidates by their literals
+//! (`search`), confirms them with regexes (`matcher`), and says when and by whom each was written.
+//! The rules are the TOML files in `signatures/`.
 
+mod catalogue;
+mod causes;
+mod checks;
 mod event;
+mod excerpt;
 mod fact;
+mod fold;
+mod layout;
+mod matcher;
+mod names;
 mod origin;
+mod reader;
+mod redact;
+mod samples;
+mod search;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod time;
 
+pub use catalogue::{Catalogue, CatalogueError};
+pub use causes::{Confidence, Join, Link, Note, Selection};
 pub use event::{Event, EventKind, Fields, Severity};
 pub use fact::{Fact, FactKind};
+pub use fold::fold_repeats;
+pub use layout::{Cutter, End, MAX_RECORD, Piece};
+pub use matcher::{Searched, UNRECOGNISED};
+pub use names::{
+    address_of, host_of, is_address, is_loopback, is_server_name, port_of, same_host, short_host,
+};
 pub use origin::{Daemon, Origin};
+pub use reader::{ReadOptions, Reader, ReaderState, Record, lacks_year};
+pub use redact::{clean, redact};
+pub use samples::SampleResults;
 pub use signature::{Advice, Check, Measure, Sample, Signature, Trait, Trigger, Unit};
 pub use time::{Time, spoken};

@@ -1,5 +1,6 @@
 //! Findings, and the incidents that join them.
 
+pub use regionwatch_patterns::Confidence;
 use regionwatch_patterns::{Severity, Time};
 use serde::{Deserialize, Serialize};
 
@@ -41,16 +42,6 @@ pub enum IncidentState {
     Resolved,
 }
 
-/// How sure the root cause is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Confidence {
-    Low,
-    #[default]
-    Medium,
-    High,
-}
-
 /// Something that a person should act on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,6 +55,7 @@ pub struct Incident {
     pub severity: Severity,
     pub title: String,
     pub root_cause: String,
+    /// How sure the root cause is.
     pub confidence: Confidence,
     /// From cause to effect.
     pub families: Vec<String>,

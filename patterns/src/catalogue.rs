@@ -1,0 +1,213 @@
+//! The rules: those built in, and a user's on top of them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use crate::search::{Pattern, Sieve};
+use crate::{Fact, Link, Note, Signature};
+
+static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
+
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {problem}")]
+pub struct CatalogueError {
+    pub file: String,
+    pub problem: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct File {
+    signature: Vec<Signature>,
+    fact: Vec<Fact>,
+    field: Vec<CommonField>,
+    link: Vec<Link>,
+    note: Vec<Note>,
+}
+
+/// A field to look for in any finding whose signature did not capture it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CommonField {
+    name: String,
+    /// The first that matches wins. Its first group is the value.
+    patterns: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Entry {
+    Signature(Box<Signature>),
+    Fact(Fact),
+}
+
+/// A signature or a fact, ready to match.
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub id: Arc<str>,
+    pub entry: Entry,
+    pub patterns: Vec<Pattern>,
+    pub unless: Vec<Pattern>,
+    pub file: Arc<str>,
+    pub built_in: bool,
+}
+
+#[derive(Debug)]
+pub struct Catalogue {
+    pub(crate) rules: Vec<Rule>,
+    /// For each pattern number, its rule and its place in that rule.
+    pub(crate) patterns: Vec<(usize, usize)>,
+    pub(crate) sieve: Sieve,
+    pub(crate) common_fields: Vec<(String, Vec<Pattern>)>,
+    by_id: HashMap<Arc<str>, usize>,
+    links: Vec<Link>,
+    notes: Vec<Note>,
+}
+
+impl Catalogue {
+    pub fn builtin() -> Arc<Catalogue> {
+        static BUILT_IN: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
+            Catalogue::with_user_files(&[]).unwrap_or_else(|error| panic!("built-in {error}"))
+        });
+        Arc::clone(&BUILT_IN)
+    }
+
+    /// The built-in rules with those in `files`, given as name and TOML text. A rule with the id
+    /// of a built-in one replaces it.
+    pub fn with_user_files(files: &[(String, String)]) -> Result<Arc<Catalogue>, CatalogueError> {
+        let mut draft = Draft::default();
+        for file in BUILT_IN_FILES.files() {
+            let text = file.contents_utf8().unwrap_or_default();
+            draft.add(&file.path().to_string_lossy(), text, true)?;
+        }
+        for (name, text) in files {
+            draft.add(name, text, false)?;
+        }
+        draft.finish().map(Arc::new)
+    }
+
+    pub fn signature(&self, id: &str) -> Option<&Signature> {
+        self.rule(id)?.signature()
+    }
+
+    pub(crate) fn rule(&self, id: &str) -> Option<&Rule> {
+        self.rules.get(*self.by_id.get(id)?)
+    }
+
+    pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
+        self.rules.iter().filter_map(Rule::signature)
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.rules.iter().filter_map(|rule| match &rule.entry {
+            Entry::Fact(fact) => Some(fact),
+            Entry::Signature(_) => None,
+        })
+    }
+
+    pub fn families(&self) -> BTreeSet<&str> {
+        self.signatures().map(|signature| signature.family.as_str()).collect()
+    }
+
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// The user's file that a rule came from; None for a built-in rule.
+    pub fn user_file_of(&self, id: &str) -> Option<&str> {
+        self.rule(id).filter(|rule| !rule.built_in).map(|rule| &*rule.file)
+    }
+}
+
+impl Rule {
+    pub fn signature(&self) -> Option<&Signature> {
+        match &self.entry {
+            Entry::Signature(signature) => Some(signature),
+            Entry::Fact(_) => None,
+        }
+    }
+
+    pub fn verify(&self) -> Result<(), CatalogueError> {
+        self.patterns.iter().chain(&self.unless).try_for_each(Pattern::verify).map_err(|e| self.error(e))
+    }
+
+    fn error(&self, problem: impl std::fmt::Display) -> CatalogueError {
+        CatalogueError { file: self.file.to_string(), problem: format!("`{}`: {problem}", self.id) }
+    }
+}
+
+#[derive(Default)]
+struct Draft {
+    rules: Vec<Rule>,
+    by_id: HashMap<Arc<str>, usize>,
+    common_fields: Vec<(String, Vec<Pattern>)>,
+    links: Vec<Link>,
+    notes: Vec<Note>,
+}
+
+impl Draft {
+    fn add(&mut self, name: &str, text: &str, built_in: bool) -> Result<(), CatalogueError> {
+        let error = |problem: String| CatalogueError { file: name.to_owned(), problem };
+        let file: File = toml::from_str(text).map_err(|problem| error(problem.to_string()))?;
+        let compile = |sources: &[String]| sources.iter().map(|s| Pattern::new(s)).collect();
+        let name: Arc<str> = name.into();
+        let signatures = file.signature.into_iter().map(|s| Entry::Signature(Box::new(s)));
+        for entry in signatures.chain(file.fact.into_iter().map(Entry::Fact)) {
+            let (id, patterns, unless) = match &entry {
+                Entry::Signature(s) => (s.id.as_str().into(), compile(&s.patterns), compile(&s.unless)),
+                Entry::Fact(f) => (f.id.as_str().into(), compile(&f.patterns), compile(&f.unless)),
+            };
+            self.add_rule(Rule { id, entry, patterns, unless, file: name.clone(), built_in })?;
+        }
+        for field in file.field {
+            let patterns: Vec<Pattern> = compile(&field.patterns);
+            if !built_in {
+                patterns.iter().try_for_each(Pattern::verify).map_err(error)?;
+            }
+            self.common_fields.push((field.name, patterns));
+        }
+        self.links.extend(file.link);
+        self.notes.extend(file.note);
+        Ok(())
+    }
+
+    fn add_rule(&mut self, rule: Rule) -> Result<(), CatalogueError> {
+        // Built-in regexes are compiled on first use, which keeps the start fast. A test has
+        // compiled them all.
+        if !rule.built_in {
+            rule.verify()?;
+        }
+        match self.by_id.get(&rule.id).map(|index| &mut self.rules[*index]) {
+            Some(old) if old.built_in && !rule.built_in => *old = rule,
+            Some(old) => return Err(rule.error(format!("this id is also used in {}", old.file))),
+            None => {
+                self.by_id.insert(rule.id.clone(), self.rules.len());
+                self.rules.push(rule);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Catalogue, CatalogueError> {
+        let Draft { rules, by_id, common_fields, links, notes } = self;
+        let (mut patterns, mut literals) = (Vec::new(), Vec::new());
+        for (rule_index, rule) in rules.iter().enumerate() {
+            for (index, pattern) in rule.patterns.iter().enumerate() {
+                let needed = pattern.literals().map_err(|problem| rule.error(problem))?;
+                literals.extend(needed.into_iter().map(|literal| (literal, patterns.len() as u32)));
+                patterns.push((rule_index, index));
+            }
+        }
+        let sieve = Sieve::new(literals).map_err(|problem| CatalogueError {
+            file: "the catalogue".to_owned(),
+            problem: problem.to_string(),
+        })?;
+        Ok(Catalogue { rules, patterns, sieve, common_fields, by_id, links, notes })
+    }
+}

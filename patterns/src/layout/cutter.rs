@@ -1,0 +1,174 @@
+//! Cuts a stream of bytes into pieces of whole records, which can be searched in any order.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter, memrchr};
+use serde::{Deserialize, Serialize};
+
+use super::line::Shape;
+use super::tidy::{Hosts, Tidier};
+use super::{first_line, lines};
+
+/// A longer record is searched in parts, and a longer line is cut short.
+pub const MAX_RECORD: usize = 1 << 20;
+
+/// What follows a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// More bytes, soon: the last record is held back, since it may go on.
+    More,
+    /// Nothing for now: all complete lines are taken. A stack trace that comes late still
+    /// counts as part of its record.
+    Idle,
+    /// Nothing ever: a last line without a line break is taken too.
+    Final,
+}
+
+/// What must be remembered between two buffers of one file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cutter {
+    tidier: Tidier,
+    above: Shape,
+    records_are_marked: bool,
+    /// The rest of an overlong line is being passed over.
+    skipping: bool,
+}
+
+/// Whole lines, tidied, that end where a record does whenever possible.
+#[derive(Debug)]
+pub struct Piece<'a> {
+    pub(crate) text: Cow<'a, [u8]>,
+    hosts: Hosts,
+    above: Shape,
+    /// Records that start before this offset are in a part of the log that marks none.
+    marked_from: usize,
+}
+
+impl Cutter {
+    /// Takes a piece from the front of `raw`, and says how many bytes that was. It takes some
+    /// from any buffer of `MAX_RECORD` bytes or more.
+    pub fn cut<'a>(&mut self, raw: &'a [u8], end: End) -> (usize, Piece<'a>) {
+        if self.skipping {
+            let line_end = memchr(b'\n', raw);
+            self.skipping = line_end.is_none();
+            let Some(line_end) = line_end else { return (raw.len(), self.piece(&[])) };
+            let (taken, piece) = self.cut(&raw[line_end + 1..], end);
+            return (line_end + 1 + taken, piece);
+        }
+        let must_advance = raw.len() >= MAX_RECORD;
+        let mut taken = memrchr(b'\n', raw).map_or(0, |at| at + 1);
+        if end == End::Final {
+            taken = raw.len();
+        } else if taken == 0 && must_advance {
+            return self.cut_overlong(raw);
+        }
+        let mut piece = self.piece(&raw[..taken]);
+        if end == End::More && taken > 0 {
+            let last_record = piece.record_start(piece.text.len() - 1, 0);
+            if last_record > 0 || !must_advance {
+                let held_lines = memchr_iter(b'\n', &piece.text[last_record..]).count();
+                taken = memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines).map_or(0, |at| at + 1);
+                piece.truncate(last_record);
+            }
+        }
+        self.pass(&piece);
+        (taken, piece)
+    }
+
+    fn cut_overlong<'a>(&mut self, raw: &'a [u8]) -> (usize, Piece<'a>) {
+        // A NUL hole is not part of the line that follows it.
+        let hole = raw.iter().take_while(|byte| **byte == 0).count();
+        if hole > 0 {
+            return (hole, self.piece(&[]));
+        }
+        let mut piece = self.piece(&raw[..MAX_RECORD]);
+        piece.text.to_mut().push(b'\n');
+        self.pass(&piece);
+        self.skipping = true;
+        (raw.len(), piece)
+    }
+
+    fn piece<'a>(&mut self, raw: &'a [u8]) -> Piece<'a> {
+        let (text, hosts) = self.tidier.tidy(raw);
+        let marked_from = if self.records_are_marked {
+            0
+        } else {
+            let marker = lines(&text).find(|(_, line)| Shape::of(line).marks_records());
+            marker.map_or(usize::MAX, |(start, _)| start + 1)
+        };
+        Piece { text, hosts, above: self.above, marked_from }
+    }
+
+    fn pass(&mut self, piece: &Piece) {
+        self.tidier.passed(&piece.text);
+        self.records_are_marked |= piece.marked_from <= piece.text.len();
+        self.above = piece.shape_above(piece.text.len());
+    }
+}
+
+impl Piece<'_> {
+    /// Whether its first line goes on with the last record of the piece before.
+    pub(crate) fn continues_record(&self) -> bool {
+        !self.starts_record(0)
+    }
+
+    /// The record that holds the byte at `at`. `floor` is a record start at or before it.
+    pub(crate) fn record_at(&self, at: usize, floor: usize) -> Range<usize> {
+        let line_start = self.line_start(at);
+        let mut below = lines(&self.text[line_start..]).map(|(at, line)| (line_start + at, line));
+        let mut above = below.next().map_or(Shape::Plain, |(_, line)| Shape::of(line));
+        let next_record = below.find(|(start, line)| {
+            let shape = Shape::of(line);
+            shape.starts_record(std::mem::replace(&mut above, shape), *start >= self.marked_from)
+        });
+        self.record_start(at, floor)..next_record.map_or(self.text.len(), |(start, _)| start)
+    }
+
+    /// Every record, in order.
+    pub(crate) fn records(&self) -> impl Iterator<Item = Range<usize>> {
+        let from = |start: usize| (start < self.text.len()).then(|| self.record_at(start, start));
+        std::iter::successors(from(0), move |record| from(record.end))
+    }
+
+    pub(crate) fn record_start(&self, at: usize, floor: usize) -> usize {
+        let mut start = self.line_start(at);
+        while start > floor && !self.starts_record(start) {
+            start = self.line_start(start - 1);
+        }
+        start
+    }
+
+    /// The host that a collector's prefix named for the line at `at`.
+    pub(crate) fn host_at(&self, at: usize) -> Option<&str> {
+        let index = self.hosts.partition_point(|(start, _)| *start <= at).checked_sub(1)?;
+        Some(self.hosts[index].1.as_str()).filter(|host| !host.is_empty())
+    }
+
+    fn starts_record(&self, line_start: usize) -> bool {
+        match Shape::of(first_line(&self.text[line_start..])) {
+            Shape::Head => true,
+            Shape::Frame => false,
+            other => other.starts_record(self.shape_above(line_start), line_start >= self.marked_from),
+        }
+    }
+
+    fn shape_above(&self, line_start: usize) -> Shape {
+        match line_start.checked_sub(1) {
+            Some(at) => Shape::of(first_line(&self.text[self.line_start(at)..])),
+            None => self.above,
+        }
+    }
+
+    fn line_start(&self, at: usize) -> usize {
+        memrchr(b'\n', &self.text[..at]).map_or(0, |at| at + 1)
+    }
+
+    fn truncate(&mut self, length: usize) {
+        match &mut self.text {
+            Cow::Borrowed(text) => *text = &text[..length],
+            Cow::Owned(text) => text.truncate(length),
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! Reads one file from start to end, and gives each match its time, line and author.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use crate::layout::{self, Clock, Cutter, End, Piece, Stamp};
+use crate::matcher::{Match, MatchedRecord, Searched};
+use crate::{Catalogue, Daemon, Event, EventKind, FactKind, Fields, Origin, Time, clean, host_of};
+
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    /// The zone of timestamps that name none.
+    pub zone: TimeZone,
+    /// Gives timestamps without a year theirs.
+    pub now: Time,
+    /// The host, where neither the file's name nor its content gives one.
+    pub host: Option<String>,
+}
+
+/// All that a reader must keep to go on where it stopped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReaderState {
+    origin: Arc<Origin>,
+    cutter: Cutter,
+    lines: u64,
+    /// The time of the last record that had one.
+    time: Option<Time>,
+    /// The last record so far, which the next bytes may continue.
+    open: OpenRecord,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct OpenRecord {
+    line: u64,
+    time: Option<Time>,
+    /// The rules that it has been counted under.
+    counted: Vec<Arc<str>>,
+}
+
+/// A whole record, for showing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub line: u64,
+    pub time: Option<Time>,
+    pub level: Option<String>,
+    /// Redacted, and free of control characters but `\n`.
+    pub text: String,
+    pub families: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reader {
+    catalogue: Arc<Catalogue>,
+    clock: Clock,
+    state: ReaderState,
+}
+
+impl Reader {
+    pub fn new(catalogue: Arc<Catalogue>, path: &Path, options: ReadOptions) -> Reader {
+        let mut origin = Origin::from_path(path);
+        origin.host = origin.host.or_else(|| options.host.clone());
+        let state = ReaderState { origin: Arc::new(origin), ..ReaderState::default() };
+        Reader::resume(catalogue, options, state)
+    }
+
+    pub fn resume(catalogue: Arc<Catalogue>, options: ReadOptions, state: ReaderState) -> Reader {
+        Reader { catalogue, clock: Clock { zone: options.zone, now: options.now }, state }
+    }
+
+    /// A reader for the next file of the same daemon.
+    pub fn successor(&self, path: &Path) -> Reader {
+        let ReaderState { origin, time, .. } = self.state.clone();
+        let state = ReaderState { origin, time, ..ReaderState::default() };
+        let mut next = Reader { catalogue: self.catalogue.clone(), clock: self.clock.clone(), state };
+        next.rename(path);
+        next
+    }
+
+    pub fn state(&self) -> &ReaderState {
+        &self.state
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.state.origin
+    }
+
+    pub fn rename(&mut self, path: &Path) {
+        Arc::make_mut(&mut self.state.origin).file = path.to_string_lossy().into_owned();
+    }
+
+    pub fn set_now(&mut self, now: Time) {
+        self.clock.now = now;
+    }
+
+    /// Adds the events in `bytes` to `events`, and returns how many bytes it has dealt with.
+    /// It buffers nothing: the rest must be presented again, with what follows.
+    pub fn read(&mut self, bytes: &[u8], end: End, events: &mut Vec<Event>) -> usize {
+        let (taken, piece) = self.state.cutter.cut(bytes, end);
+        let searched = self.catalogue.search(piece);
+        self.take(searched, events);
+        taken
+    }
+
+    /// The last step of `read`, for callers who cut and search on other threads. Pieces must come
+    /// in the order of the file.
+    pub fn take(&mut self, searched: Searched, events: &mut Vec<Event>) {
+        let Searched { piece, records, line_breaks } = searched;
+        let Some(last_byte) = piece.text.len().checked_sub(1) else { return };
+        let (last_start, time_before) = (piece.record_start(last_byte, 0), self.state.time);
+        let mut timed_up_to = 0;
+        let mut last_is_open = last_start == 0 && piece.continues_record();
+        for record in records {
+            last_is_open |= record.range.start == last_start;
+            self.take_record(&piece, record, &mut timed_up_to, events);
+        }
+        if let Some((start, stamp)) = last_stamp(&piece.text[timed_up_to..]) {
+            self.advance(&piece.text[timed_up_to..][..start], stamp);
+        }
+        if !last_is_open {
+            let own_breaks = memchr::memchr_iter(b'\n', &piece.text[last_start..]).count() as u64;
+            let is_stamped = Stamp::of_line(layout::first_line(&piece.text[last_start..])).is_some();
+            self.state.open = OpenRecord {
+                line: self.state.lines + line_breaks - own_breaks + 1,
+                time: self.state.time.filter(|_| is_stamped),
+                counted: Vec::new(),
+            };
+        }
+        self.state.lines += line_breaks;
+        if self.state.time != time_before {
+            events.push(Event {
+                rule: "log-advanced".into(),
+                kind: EventKind::Fact(FactKind::LogAdvanced),
+                origin: self.state.origin.clone(),
+                time: self.state.time,
+                last: self.state.time,
+                count: 1,
+                line: self.state.open.line,
+                fields: Fields::default(),
+                text: String::new(),
+            });
+        }
+    }
+
+    /// Every record in `bytes`, matched or not.
+    pub fn records(&mut self, bytes: &[u8]) -> Vec<Record> {
+        let (_, piece) = self.state.cutter.cut(bytes, End::Final);
+        let Searched { piece, records: matched, .. } = self.catalogue.search(piece);
+        let mut matched = matched.into_iter().peekable();
+        let mut records = Vec::new();
+        for range in piece.records() {
+            let matches = matched.next_if(|record| record.range == range).map(|r| r.matches);
+            let signatures = matches.iter().flatten().filter_map(|found| {
+                self.catalogue.rules[found.rule].signature().filter(|s| s.id != crate::UNRECOGNISED)
+            });
+            let mut families: Vec<String> = signatures.map(|s| s.family.clone()).collect();
+            families.dedup();
+            let text = &piece.text[range];
+            let head = layout::first_line(text);
+            records.push(Record {
+                line: self.state.lines + 1,
+                time: Stamp::of_line(head).and_then(|stamp| self.advance(&[], stamp)),
+                level: layout::level(head).map(str::to_owned),
+                text: clean(text.trim_ascii_end()),
+                families,
+            });
+            self.state.lines += memchr::memchr_iter(b'\n', text).count() as u64;
+        }
+        records
+    }
+
+    fn take_record(
+        &mut self,
+        piece: &Piece,
+        record: MatchedRecord,
+        timed_up_to: &mut usize,
+        events: &mut Vec<Event>,
+    ) {
+        let head = layout::first_line(&piece.text[record.range.clone()]);
+        let passed = &piece.text[*timed_up_to..record.range.start];
+        let starts = record.matches.iter().any(|m| m.kind == EventKind::Fact(FactKind::Starting));
+        if starts && let Some((start, stamp)) = last_stamp(passed) {
+            self.advance(&passed[..start], stamp);
+        }
+        let previous = self.state.time;
+        if record.range.start > 0 || !piece.continues_record() {
+            let stamp = Stamp::of_line(head);
+            if stamp.is_some() {
+                *timed_up_to = record.range.end;
+            }
+            self.state.open = OpenRecord {
+                line: self.state.lines + record.lines_before + 1,
+                time: stamp.and_then(|stamp| self.advance(if starts { &[] } else { passed }, stamp)),
+                counted: Vec::new(),
+            };
+        }
+        for Match { rule, kind, mut fields, text } in record.matches {
+            if !self.counts(rule) {
+                continue;
+            }
+            if let EventKind::Fact(kind) = kind {
+                self.learn_identity(kind, &fields);
+                if let (FactKind::Starting, Some(previous)) = (kind, previous) {
+                    fields.set("previous", previous.0.to_string());
+                }
+            }
+            let OpenRecord { line, time, .. } = self.state.open;
+            let rule = self.catalogue.rules[rule].id.clone();
+            let origin = self.origin_of(head, piece.host_at(record.range.start));
+            events.push(Event { rule, kind, origin, time, last: time, count: 1, line, fields, text });
+        }
+    }
+
+    /// Whether the open record counts under this rule, which it does once in a family.
+    fn counts(&mut self, rule: usize) -> bool {
+        let (rule, daemon) = (&self.catalogue.rules[rule], self.state.origin.daemon);
+        let fits = daemon == Daemon::Unknown || rule.daemons().is_empty() || rule.daemons().contains(&daemon);
+        let counted = &mut self.state.open.counted;
+        let is_new = !counted.iter().filter_map(|id| self.catalogue.rule(id)).any(|old| old.rivals(rule));
+        if fits && is_new {
+            counted.push(rule.id.clone());
+        }
+        fits && is_new
+    }
+
+    /// Moves the log's time on to `stamp`. In the hour that autumn repeats, the records `passed`
+    /// since the last known time show whether the clock has gone back yet.
+    fn advance(&mut self, passed: &[u8], stamp: Stamp) -> Option<Time> {
+        let (earlier, later) = self.clock.readings(stamp)?;
+        if earlier == later {
+            self.state.time = Some(earlier);
+        } else {
+            let passed = layout::lines(passed).filter_map(|(_, line)| Stamp::of_line(line));
+            for stamp in passed.chain([stamp]) {
+                self.state.time = self.clock.resolve(stamp, self.state.time).or(self.state.time);
+            }
+        }
+        self.state.time
+    }
+
+    fn learn_identity(&mut self, kind: FactKind, fields: &Fields) {
+        if !matches!(kind, FactKind::Starting | FactKind::Named | FactKind::MasterActive) {
+            return;
+        }
+        let origin = Arc::make_mut(&mut self.state.origin);
+        let daemon = fields.get("daemon").and_then(Daemon::from_word);
+        if origin.daemon == Daemon::Unknown {
+            origin.daemon = daemon.unwrap_or_default();
+        }
+        // A standalone master's log also holds its region server's words.
+        if daemon.is_none_or(|daemon| daemon == origin.daemon) {
+            let server = fields.get("server");
+            if kind == FactKind::Starting || server.is_some() {
+                origin.server = server.map(str::to_owned);
+            }
+            let host = fields.get("host").or(server).map(|name| host_of(name).to_lowercase());
+            origin.host = origin.host.take().or(host);
+        }
+    }
+
+    /// A syslog names the host and the program on each line.
+    fn origin_of(&self, head: &[u8], collected_from: Option<&str>) -> Arc<Origin> {
+        let own = &self.state.origin;
+        let (host, daemon) = match (layout::syslog_header(head), collected_from) {
+            (Some(header), _) if header.tag == b"kernel" => (clean(header.host), Daemon::Kernel),
+            (Some(header), _) if own.host.is_none() => (clean(header.host), own.daemon),
+            (_, Some(host)) if own.daemon == Daemon::Kernel => (host.to_owned(), Daemon::Unknown),
+            (_, Some(host)) if own.host.is_none() => (host.to_owned(), own.daemon),
+            _ => return own.clone(),
+        };
+        let host = Some(host.to_lowercase()).filter(|host| host != "localhost").or(own.host.clone());
+        let stream = format!("{}:{}", own.stream, host.as_deref().unwrap_or_default());
+        Arc::new(Origin { host, daemon, stream, ..Origin::clone(own) })
+    }
+}
+
+/// The last line with a timestamp, and where it starts.
+fn last_stamp(text: &[u8]) -> Option<(usize, Stamp)> {
+    let starts = memchr::memchr_iter(b'\n', text).rev().map(|at| at + 1).chain([0]);
+    starts.into_iter().find_map(|at| Some((at, Stamp::of_line(layout::first_line(&text[at..]))?)))
+}
+
+/// Whether the log that starts with `bytes` leaves the year out of its timestamps.
+pub fn lacks_year(bytes: &[u8]) -> bool {
+    let mut stamps = layout::lines(bytes).take(50).filter_map(|(_, line)| Stamp::of_line(line));
+    stamps.next().is_some_and(|stamp| stamp.year.is_none())
+}

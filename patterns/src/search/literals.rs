@@ -1,0 +1,158 @@
+//! Works out which fixed texts a regex cannot match without.
+
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+/// More spellings than this are not worth searching for.
+const MAX_ALTERNATIVES: usize = 24;
+const MIN_LENGTH: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Literal {
+    pub bytes: Vec<u8>,
+    /// Some of its letters may come in either case.
+    pub caseless: bool,
+}
+
+type Choice = Vec<Literal>;
+
+/// The most selective set of literals of which every match of `regex` holds one.
+pub(crate) fn required(regex: &Hir) -> Option<Choice> {
+    let mut search = Search { run: vec![Literal::default()], best: Vec::new() };
+    search.walk(regex);
+    search.end_run();
+    (shortest(&search.best) >= MIN_LENGTH).then_some(search.best)
+}
+
+/// Walks a regex from left to right, spelling out each run of fixed text.
+struct Search {
+    run: Choice,
+    best: Choice,
+}
+
+impl Search {
+    fn walk(&mut self, regex: &Hir) {
+        match regex.kind() {
+            HirKind::Concat(parts) => parts.iter().for_each(|part| self.walk(part)),
+            HirKind::Capture(capture) => self.walk(&capture.sub),
+            HirKind::Repetition(repeat) if repeat.min > 0 => {
+                // One repeat touches what comes before, and one what comes after.
+                match spellings(&repeat.sub) {
+                    Some(once) => {
+                        self.extend(&once);
+                        self.end_run();
+                        self.extend(&once);
+                    }
+                    None => self.interrupt(required(&repeat.sub)),
+                }
+            }
+            _ => match (spellings(regex), regex.kind()) {
+                (Some(texts), _) => self.extend(&texts),
+                (None, HirKind::Alternation(branches)) => {
+                    let each: Option<Vec<Choice>> = branches.iter().map(required).collect();
+                    self.interrupt(each.map(|choices| choices.concat()));
+                }
+                (None, _) => self.end_run(),
+            },
+        }
+    }
+
+    fn extend(&mut self, endings: &[Literal]) {
+        // Branching a run that is already selective only makes more to search for.
+        if endings.len() > 1 && shortest(&self.run) >= 20
+            || self.run.len() * endings.len() > MAX_ALTERNATIVES
+        {
+            self.end_run();
+        }
+        self.run = product(&self.run, endings);
+    }
+
+    fn interrupt(&mut self, inner: Option<Choice>) {
+        self.end_run();
+        self.offer(inner.unwrap_or_default());
+    }
+
+    fn end_run(&mut self) {
+        let run = std::mem::replace(&mut self.run, vec![Literal::default()]);
+        self.offer(run);
+    }
+
+    fn offer(&mut self, choice: Choice) {
+        if shortest(&choice) > shortest(&self.best) {
+            self.best = choice;
+        }
+    }
+}
+
+fn shortest(choice: &[Literal]) -> usize {
+    choice.iter().map(|literal| literal.bytes.len()).min().unwrap_or(0)
+}
+
+fn product(starts: &[Literal], endings: &[Literal]) -> Choice {
+    let join = |start: &Literal, ending: &Literal| Literal {
+        bytes: [&start.bytes[..], &ending.bytes[..]].concat(),
+        caseless: start.caseless || ending.caseless,
+    };
+    starts.iter().flat_map(|start| endings.iter().map(move |ending| join(start, ending))).collect()
+}
+
+/// Every text that `regex` can match, if there are few.
+fn spellings(regex: &Hir) -> Option<Choice> {
+    let exact = |bytes: &[u8]| Literal { bytes: bytes.to_vec(), caseless: false };
+    let texts = match regex.kind() {
+        HirKind::Empty | HirKind::Look(_) => vec![Literal::default()],
+        HirKind::Literal(literal) => vec![exact(&literal.0)],
+        HirKind::Class(class) => {
+            let class = match class {
+                Class::Bytes(class) => class.clone(),
+                Class::Unicode(class) => class.to_byte_class()?,
+            };
+            let bytes: Vec<u8> = class.iter().flat_map(|r| r.start()..=r.end()).take(4).collect();
+            match bytes[..] {
+                [a, b] if a.eq_ignore_ascii_case(&b) => {
+                    vec![Literal { bytes: vec![b], caseless: true }]
+                }
+                [_] | [_, _] | [_, _, _] => bytes.iter().map(|byte| exact(&[*byte])).collect(),
+                _ => return None,
+            }
+        }
+        HirKind::Capture(capture) => spellings(&capture.sub)?,
+        HirKind::Repetition(repeat) if repeat.min == 0 && repeat.max == Some(1) => {
+            [vec![Literal::default()], spellings(&repeat.sub)?].concat()
+        }
+        HirKind::Repetition(_) => return None,
+        HirKind::Alternation(branches) => {
+            branches.iter().map(spellings).collect::<Option<Vec<_>>>()?.concat()
+        }
+        HirKind::Concat(parts) => {
+            parts.iter().try_fold(vec![Literal::default()], |so_far, part| {
+                Some(product(&so_far, &spellings(part)?)).filter(|all| all.len() <= MAX_ALTERNATIVES)
+            })?
+        }
+    };
+    (texts.len() <= MAX_ALTERNATIVES).then_some(texts)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::search::Pattern;
+
+    fn literals(source: &str) -> Vec<String> {
+        let literals = Pattern::new(source).literals().unwrap();
+        literals.into_iter().map(|literal| String::from_utf8(literal.bytes).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_longest_required_run_is_chosen() {
+        assert_eq!(literals(r"Scanner -?\d+ lease expired"), [" lease expired"]);
+        assert_eq!(literals(r"Too many (?:hlogs|WALs)"), ["Too many hlogs", "Too many WALs"]);
+        assert_eq!(literals(r"(?i)Link is Down"), ["link is down"]);
+        assert_eq!(literals(r"x(?:a long optional text)? \d+ tail"), [" tail"]);
+        assert_eq!(literals(r"first \d+|\w+ second"), ["first ", " second"]);
+    }
+
+    #[test]
+    fn a_pattern_without_fixed_text_is_refused() {
+        assert!(Pattern::new(r"\d+ \w+").literals().is_err());
+        assert!(Pattern::new(r"fixed text|\d+").literals().is_err());
+    }
+}
