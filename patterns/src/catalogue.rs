@@ -134,7 +134,11 @@ impl Rule {
     }
 
     pub fn verify(&self) -> Result<(), CatalogueError> {
-        self.patterns.iter().chain(&self.unless).try_for_each(Pattern::verify).map_err(|e| self.error(e))
+        self.patterns
+            .iter()
+            .chain(&self.unless)
+            .try_for_each(Pattern::verify)
+            .map_err(|e| self.error(e))
     }
 
     fn error(&self, problem: impl std::fmt::Display) -> CatalogueError {
@@ -160,7 +164,9 @@ impl Draft {
         let signatures = file.signature.into_iter().map(|s| Entry::Signature(Box::new(s)));
         for entry in signatures.chain(file.fact.into_iter().map(Entry::Fact)) {
             let (id, patterns, unless) = match &entry {
-                Entry::Signature(s) => (s.id.as_str().into(), compile(&s.patterns), compile(&s.unless)),
+                Entry::Signature(s) => {
+                    (s.id.as_str().into(), compile(&s.patterns), compile(&s.unless))
+                }
                 Entry::Fact(f) => (f.id.as_str().into(), compile(&f.patterns), compile(&f.unless)),
             };
             self.add_rule(Rule { id, entry, patterns, unless, file: name.clone(), built_in })?;

@@ -29,7 +29,8 @@ pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
     }
     kept.extend(innermost_cause);
     kept.sort_unstable_by_key(|(start, _)| *start);
-    let lines = kept.into_iter().map(|(start, line)| shortened(line, matched.start.checked_sub(start)));
+    let lines =
+        kept.into_iter().map(|(start, line)| shortened(line, matched.start.checked_sub(start)));
     lines.collect::<Vec<_>>().join("\n")
 }
 

@@ -27,7 +27,8 @@ pub fn fold_repeats(events: Vec<Event>) -> Vec<Event> {
         let names = &IDENTIFYING[..if *distinct < MAX_DISTINCT { IDENTIFYING.len() } else { 2 }];
         let identity: Vec<&str> = names.iter().map(|n| event.fields.get(n).unwrap_or("")).collect();
         let key = (event.rule.clone(), event.kind, event.origin.clone(), identity.join("\n"));
-        match latest.get(&key).map(|index| &mut folded[*index]).filter(|kept| is_near(kept, &event)) {
+        match latest.get(&key).map(|index| &mut folded[*index]).filter(|kept| is_near(kept, &event))
+        {
             Some(kept) => {
                 kept.count += event.count;
                 kept.last = kept.last.max(event.last);

@@ -54,7 +54,8 @@ impl Catalogue {
     /// Tries every pattern on every record. It is slow and plainly right, so tests hold `search`
     /// to it.
     pub fn search_naively<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let records = piece.records().map(|range| (range, (0..self.patterns.len() as u32).collect()));
+        let records =
+            piece.records().map(|range| (range, (0..self.patterns.len() as u32).collect()));
         let (records, line_breaks) = self.confirm(&piece.text, records);
         Searched { piece, records, line_breaks }
     }
@@ -80,7 +81,8 @@ impl Catalogue {
     fn match_record(&self, record: &[u8], mut patterns: Vec<u32>) -> Vec<Match> {
         let rule_of = |pattern: u32| &self.rules[self.patterns[pattern as usize].0];
         let priority = |rule: &Rule| rule.signature().map_or(0, |signature| signature.priority);
-        patterns.sort_unstable_by_key(|pattern| (-i64::from(priority(rule_of(*pattern))), *pattern));
+        patterns
+            .sort_unstable_by_key(|pattern| (-i64::from(priority(rule_of(*pattern))), *pattern));
         patterns.dedup();
         let mut matches: Vec<Match> = Vec::new();
         for pattern in patterns {
@@ -88,7 +90,8 @@ impl Catalogue {
             // A match that holds for every daemon leaves nothing for its rivals.
             let is_beaten = matches.iter().any(|earlier| {
                 let winner = &self.rules[earlier.rule];
-                earlier.rule == rule || winner.daemons().is_empty() && winner.rivals(&self.rules[rule])
+                earlier.rule == rule
+                    || winner.daemons().is_empty() && winner.rivals(&self.rules[rule])
             });
             if !is_beaten && let Some(found) = self.match_pattern(record, rule, index) {
                 matches.push(found);
@@ -158,8 +161,9 @@ impl Catalogue {
     fn add_common_fields(&self, text: &str, fields: &mut Fields) {
         for (name, patterns) in &self.common_fields {
             if fields.get(name).is_none()
-                && let Some(value) =
-                    patterns.iter().find_map(|pattern| pattern.regex()?.captures(text.as_bytes())?.get(1))
+                && let Some(value) = patterns
+                    .iter()
+                    .find_map(|pattern| pattern.regex()?.captures(text.as_bytes())?.get(1))
             {
                 fields.set(name, String::from_utf8_lossy(value.as_bytes()));
             }

@@ -76,7 +76,8 @@ impl Reader {
     pub fn successor(&self, path: &Path) -> Reader {
         let ReaderState { origin, time, .. } = self.state.clone();
         let state = ReaderState { origin, time, ..ReaderState::default() };
-        let mut next = Reader { catalogue: self.catalogue.clone(), clock: self.clock.clone(), state };
+        let mut next =
+            Reader { catalogue: self.catalogue.clone(), clock: self.clock.clone(), state };
         next.rename(path);
         next
     }
@@ -123,7 +124,8 @@ impl Reader {
         }
         if !last_is_open {
             let own_breaks = memchr::memchr_iter(b'\n', &piece.text[last_start..]).count() as u64;
-            let is_stamped = Stamp::of_line(layout::first_line(&piece.text[last_start..])).is_some();
+            let is_stamped =
+                Stamp::of_line(layout::first_line(&piece.text[last_start..])).is_some();
             self.state.open = OpenRecord {
                 line: self.state.lines + line_breaks - own_breaks + 1,
                 time: self.state.time.filter(|_| is_stamped),
@@ -194,7 +196,8 @@ impl Reader {
             }
             self.state.open = OpenRecord {
                 line: self.state.lines + record.lines_before + 1,
-                time: stamp.and_then(|stamp| self.advance(if starts { &[] } else { passed }, stamp)),
+                time: stamp
+                    .and_then(|stamp| self.advance(if starts { &[] } else { passed }, stamp)),
                 counted: Vec::new(),
             };
         }
@@ -211,16 +214,29 @@ impl Reader {
             let OpenRecord { line, time, .. } = self.state.open;
             let rule = self.catalogue.rules[rule].id.clone();
             let origin = self.origin_of(head, piece.host_at(record.range.start));
-            events.push(Event { rule, kind, origin, time, last: time, count: 1, line, fields, text });
+            events.push(Event {
+                rule,
+                kind,
+                origin,
+                time,
+                last: time,
+                count: 1,
+                line,
+                fields,
+                text,
+            });
         }
     }
 
     /// Whether the open record counts under this rule, which it does once in a family.
     fn counts(&mut self, rule: usize) -> bool {
         let (rule, daemon) = (&self.catalogue.rules[rule], self.state.origin.daemon);
-        let fits = daemon == Daemon::Unknown || rule.daemons().is_empty() || rule.daemons().contains(&daemon);
+        let fits = daemon == Daemon::Unknown
+            || rule.daemons().is_empty()
+            || rule.daemons().contains(&daemon);
         let counted = &mut self.state.open.counted;
-        let is_new = !counted.iter().filter_map(|id| self.catalogue.rule(id)).any(|old| old.rivals(rule));
+        let is_new =
+            !counted.iter().filter_map(|id| self.catalogue.rule(id)).any(|old| old.rivals(rule));
         if fits && is_new {
             counted.push(rule.id.clone());
         }
@@ -272,7 +288,8 @@ impl Reader {
             (_, Some(host)) if own.host.is_none() => (host.to_owned(), own.daemon),
             _ => return own.clone(),
         };
-        let host = Some(host.to_lowercase()).filter(|host| host != "localhost").or(own.host.clone());
+        let host =
+            Some(host.to_lowercase()).filter(|host| host != "localhost").or(own.host.clone());
         let stream = format!("{}:{}", own.stream, host.as_deref().unwrap_or_default());
         Arc::new(Origin { host, daemon, stream, ..Origin::clone(own) })
     }

@@ -8,8 +8,20 @@ use regex::{Captures, Regex};
 
 /// Text with none of these cannot hold anything that `SECRETS` would find.
 const HINTS: [&str; 14] = [
-    "pass", "pwd", "secret", "token", "credential", "key", "authoriz", "bearer", "://", "signature",
-    "sig=", "akia", "eyj", "cookie",
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "key",
+    "authoriz",
+    "bearer",
+    "://",
+    "signature",
+    "sig=",
+    "akia",
+    "eyj",
+    "cookie",
 ];
 
 /// Each alternative captures the secret, and nothing else.
@@ -41,7 +53,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     SECRET_SEARCH.replace_all(text, |found: &Captures| {
         let whole = found.get_match();
         let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
-        let (before, after) = (&text[whole.start()..secret.start()], &text[secret.end()..whole.end()]);
+        let (before, after) =
+            (&text[whole.start()..secret.start()], &text[secret.end()..whole.end()]);
         format!("{before}[redacted]{after}")
     })
 }

@@ -69,7 +69,8 @@ impl Cutter {
             let last_record = piece.record_start(piece.text.len() - 1, 0);
             if last_record > 0 || !must_advance {
                 let held_lines = memchr_iter(b'\n', &piece.text[last_record..]).count();
-                taken = memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines).map_or(0, |at| at + 1);
+                taken =
+                    memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines).map_or(0, |at| at + 1);
                 piece.truncate(last_record);
             }
         }
@@ -150,7 +151,9 @@ impl Piece<'_> {
         match Shape::of(first_line(&self.text[line_start..])) {
             Shape::Head => true,
             Shape::Frame => false,
-            other => other.starts_record(self.shape_above(line_start), line_start >= self.marked_from),
+            other => {
+                other.starts_record(self.shape_above(line_start), line_start >= self.marked_from)
+            }
         }
     }
 

@@ -79,9 +79,8 @@ fn is_stacks_thread(text: &[u8]) -> bool {
 /// `12:00:00.123`, or a start script's line with the date in another language.
 fn has_header(text: &[u8]) -> bool {
     let front = &text[..text.len().min(40)];
-    let has_time = || {
-        front.windows(7).any(|w| matches!(w, [b'0'..=b'9', b':', _, _, b':', _, b'0'..=b'9']))
-    };
+    let has_time =
+        || front.windows(7).any(|w| matches!(w, [b'0'..=b'9', b':', _, _, b':', _, b'0'..=b'9']));
     let holds = |text: &[u8], part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
     match text {
         [b'[', b'"' | b'{' | b']', ..] => false,
@@ -112,9 +111,10 @@ fn of_class_name(text: &[u8]) -> Shape {
 
 pub(super) fn starts_with_level(text: &[u8]) -> bool {
     // `INFO: ...` is the second line of a java.util.logging record, so a colon does not count.
-    LEVELS.iter().filter_map(|level| text.strip_prefix(level.as_bytes())).any(|rest| {
-        matches!(rest.first(), Some(b' ' | b'|' | b']' | b'\t'))
-    })
+    LEVELS
+        .iter()
+        .filter_map(|level| text.strip_prefix(level.as_bytes()))
+        .any(|rest| matches!(rest.first(), Some(b' ' | b'|' | b']' | b'\t')))
 }
 
 /// The level in the front part of a record's first line.

@@ -27,7 +27,8 @@ impl Stamp {
         let stamp = Stamp::at(line, start).or_else(|| Stamp::after_level(line, start))?;
         // A client lists each failed retry under its exception as "<time>, <caller>, <error>".
         let rest = &line[stamp.end..];
-        let is_retry = rest.starts_with(b", ") && super::level(&rest[..rest.len().min(12)]).is_none();
+        let is_retry =
+            rest.starts_with(b", ") && super::level(&rest[..rest.len().min(12)]).is_none();
         (!is_retry).then_some(stamp)
     }
 
@@ -131,7 +132,8 @@ impl Cursor<'_> {
     }
 
     fn take_digits(&mut self, count: usize) -> i32 {
-        let value = self.rest()[..count].iter().fold(0, |n, digit| n * 10 + i32::from(digit - b'0'));
+        let value =
+            self.rest()[..count].iter().fold(0, |n, digit| n * 10 + i32::from(digit - b'0'));
         self.at += count;
         value
     }

@@ -125,7 +125,8 @@ fn spellings(regex: &Hir) -> Option<Choice> {
         }
         HirKind::Concat(parts) => {
             parts.iter().try_fold(vec![Literal::default()], |so_far, part| {
-                Some(product(&so_far, &spellings(part)?)).filter(|all| all.len() <= MAX_ALTERNATIVES)
+                Some(product(&so_far, &spellings(part)?))
+                    .filter(|all| all.len() <= MAX_ALTERNATIVES)
             })?
         }
     };

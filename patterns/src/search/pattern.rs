@@ -73,14 +73,15 @@ fn with_space_runs(source: &str) -> String {
             ' ' if class_depth == 0 => {
                 while characters.next_if_eq(&' ').is_some() {}
                 let next = characters.peek().copied().unwrap_or('.');
-                let between_letters = after_letter && next.is_ascii_alphabetic();
+                let opens_words = characters.clone().take(3).eq("(?:".chars());
+                let between_letters = after_letter && (next.is_ascii_alphabetic() || opens_words);
                 if !between_letters && !matches!(next, '?' | '*' | '+' | '{') {
                     result.push('+');
                 }
             }
             _ => {}
         }
-        after_letter = character.is_ascii_alphabetic();
+        after_letter = character.is_ascii_alphabetic() || after_letter && character == ')';
     }
     result
 }

@@ -12,6 +12,7 @@ fn every_sample_holds() {
 fn few_literals_are_short() {
     let catalogue = Catalogue::builtin();
     let short: Vec<_> = catalogue.sieve.short_literals().collect();
-    let texts: Vec<_> = short.iter().map(|l| (String::from_utf8_lossy(&l.bytes), l.caseless)).collect();
+    let texts: Vec<_> =
+        short.iter().map(|l| (String::from_utf8_lossy(&l.bytes), l.caseless)).collect();
     assert!(short.len() <= 32 && short.iter().all(|literal| !literal.caseless), "{texts:?}");
 }
