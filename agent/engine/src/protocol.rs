@@ -69,10 +69,16 @@ pub struct LogQuery {
     pub daemon: Option<Daemon>,
     /// This level and worse, such as `WARN`.
     pub level: Option<String>,
+    /// A family, or [`ANY_FAMILY`].
     pub family: Option<String>,
     pub regex: Option<String>,
     pub limit: usize,
+    /// The `version` of the page that the asker holds. While it stands, no log is read.
+    pub seen: Option<u64>,
 }
+
+/// As a family in a [`LogQuery`]: every record that is a finding.
+pub const ANY_FAMILY: &str = "any";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,6 +97,13 @@ pub struct LogPage {
     pub records: Vec<LogRecord>,
     /// The index of the record that a context query asked for.
     pub focus: Option<usize>,
+    /// Changes when a log does. If it equals the query's `seen`, the rest of the page is empty.
+    pub version: u64,
+    /// What a reader should know about the page, such as that the search stopped early.
+    pub note: Option<String>,
+    /// The hosts and daemons that can be filtered on.
+    pub hosts: Vec<String>,
+    pub daemons: Vec<Daemon>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
