@@ -1,0 +1,211 @@
+//! Questions put to the user: a line to type, a list to pick from, or a page to read.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Rect};
+use ratatui::widgets::{Clear, Widget};
+
+use crate::chrome::footer;
+use crate::key::{Key, Motion};
+use crate::text::{self, Row, put, row, span};
+use crate::theme::{CRITICAL, HEADING, MUTED, PLAIN, badge};
+use crate::views::Action;
+
+const WIDTH: u16 = 76;
+
+/// Turns what was typed into an action, or says what is wrong with it.
+type Accept = Box<dyn Fn(&str) -> Result<Action, String>>;
+
+pub struct Choice {
+    label: String,
+    action: Action,
+}
+
+pub fn choice(label: impl Into<String>, action: Action) -> Choice {
+    Choice { label: label.into(), action }
+}
+
+enum Kind {
+    Prompt(Accept),
+    /// Acts on every key, and goes back to `before` if it is cancelled.
+    Search {
+        accept: Accept,
+        before: String,
+    },
+    Pick(Vec<Choice>),
+    Page(fn(usize) -> Vec<Row>),
+}
+
+pub struct Dialog {
+    title: String,
+    about: String,
+    kind: Kind,
+    typed: String,
+    problem: Option<String>,
+    /// The chosen row of a list, or the top row of a page.
+    at: usize,
+    height: usize,
+}
+
+impl Dialog {
+    fn new(title: &str, typed: &str, kind: Kind) -> Dialog {
+        let (title, typed) = (title.to_owned(), typed.to_owned());
+        Dialog { title, about: String::new(), kind, typed, problem: None, at: 0, height: 0 }
+    }
+
+    pub fn prompt(
+        title: &str,
+        suggestion: &str,
+        accept: impl Fn(&str) -> Result<Action, String> + 'static,
+    ) -> Dialog {
+        Dialog::new(title, suggestion, Kind::Prompt(Box::new(accept)))
+    }
+
+    pub fn search(
+        current: &str,
+        accept: impl Fn(&str) -> Result<Action, String> + 'static,
+    ) -> Dialog {
+        let kind = Kind::Search { accept: Box::new(accept), before: current.to_owned() };
+        Dialog::new("/", current, kind)
+    }
+
+    pub fn pick(title: &str, choices: Vec<Choice>) -> Dialog {
+        Dialog::new(title, "", Kind::Pick(choices))
+    }
+
+    pub fn page(title: &str, rows: fn(usize) -> Vec<Row>) -> Dialog {
+        Dialog::new(title, "", Kind::Page(rows))
+    }
+
+    pub fn about(self, about: impl Into<String>) -> Dialog {
+        Dialog { about: about.into(), ..self }
+    }
+
+    /// In a short list letters are vi keys; in a long one they narrow it.
+    fn takes_text(&self) -> bool {
+        match &self.kind {
+            Kind::Pick(choices) => choices.len() > 5,
+            kind => !matches!(kind, Kind::Page(_)),
+        }
+    }
+
+    fn offers(&self, choice: &Choice) -> bool {
+        text::matches(&self.typed, [choice.label.as_str()].into_iter())
+    }
+
+    /// Gives the dialog back while it stays open.
+    pub fn key(mut self, key: Key) -> (Option<Dialog>, Action) {
+        let key = if self.takes_text() { key } else { key.vi() };
+        match (&self.kind, key) {
+            (Kind::Search { accept, before }, Key::Esc) => {
+                return (None, accept(before).unwrap_or(Action::Stay));
+            }
+            (_, Key::Esc) | (Kind::Page(_), Key::Enter | Key::Char(_)) => {
+                return (None, Action::Stay);
+            }
+            (Kind::Prompt(accept) | Kind::Search { accept, .. }, Key::Enter) => {
+                match accept(&self.typed) {
+                    Ok(action) => return (None, action),
+                    Err(problem) => self.problem = Some(problem),
+                }
+            }
+            (Kind::Pick(choices), Key::Enter) => {
+                let mut offered = (0..choices.len()).filter(|&at| self.offers(&choices[at]));
+                if let (Some(at), Kind::Pick(choices)) = (offered.nth(self.at), &mut self.kind) {
+                    return (None, choices.swap_remove(at).action);
+                }
+            }
+            (Kind::Pick(choices), Key::Move(motion)) => {
+                let offered = choices.iter().filter(|choice| self.offers(choice)).count();
+                self.at = motion.apply(self.at, offered, self.height);
+            }
+            (Kind::Page(_), Key::Move(motion)) if !matches!(motion, Motion::Click(_)) => {
+                self.at = motion.apply(self.at, 1000, self.height);
+            }
+            _ if self.takes_text() => return self.edit(key),
+            (_, Key::Char('q')) => return (None, Action::Stay),
+            _ => {}
+        }
+        (Some(self), Action::Stay)
+    }
+
+    fn edit(mut self, key: Key) -> (Option<Dialog>, Action) {
+        match key {
+            Key::Char(c) => self.typed.push(c),
+            Key::Backspace | Key::Delete | Key::Control('h') => drop(self.typed.pop()),
+            Key::Control('u') => self.typed.clear(),
+            Key::Control('w') => {
+                let word = self.typed.trim_end().rfind(' ').map_or(0, |space| space + 1);
+                self.typed.truncate(word);
+            }
+            _ => return (Some(self), Action::Stay),
+        }
+        (self.at, self.problem) = (0, None);
+        let action = match &self.kind {
+            Kind::Search { accept, .. } => accept(&self.typed).unwrap_or(Action::Stay),
+            _ => Action::Stay,
+        };
+        (Some(self), action)
+    }
+
+    fn input(&self, label: &str, width: usize) -> Row {
+        let typed = text::clip_start(&self.typed, width.saturating_sub(label.len() + 1));
+        row([span(label, HEADING), span(typed, PLAIN), span(" ", badge(PLAIN))])
+    }
+
+    pub fn draw(&mut self, buffer: &mut Buffer, body: Rect, foot: Rect) {
+        if let Kind::Search { .. } = self.kind {
+            let mut line = self.input(" /", foot.width.into());
+            line.push_span(match &self.problem {
+                Some(problem) => span(format!("  {problem}"), CRITICAL),
+                None => span(format!("  {}", self.about), MUTED),
+            });
+            return put(buffer, foot, 0, &line);
+        }
+        let outer = WIDTH.min(body.width);
+        let (width, room) = (usize::from(outer) - 4, usize::from(body.height) - 2);
+        let mut rows = Vec::new();
+        if !self.about.is_empty() {
+            rows = text::at_most(text::wrap(&self.about, PLAIN, width), room / 2);
+            rows.push(Row::default());
+        }
+        if self.takes_text() {
+            rows.push(self.input("> ", width));
+        }
+        if let Some(problem) = &self.problem {
+            rows.extend(text::hanging(span("✗ ", CRITICAL), problem, CRITICAL, width));
+        }
+        self.height = room.saturating_sub(rows.len()).max(1);
+        let (mut chosen, mut note) = (None, "");
+        let hints: &[_] = match &self.kind {
+            Kind::Pick(choices) => {
+                let (top, end) = ((self.at + 1).saturating_sub(self.height), rows.len());
+                let offered = choices.iter().filter(|choice| self.offers(choice)).skip(top);
+                rows.extend(offered.take(self.height).map(|one| row([span(&one.label, PLAIN)])));
+                chosen = (rows.len() > end).then_some(end + self.at - top);
+                // The box keeps its size while the list narrows.
+                rows.resize(end + choices.len().min(self.height), Row::default());
+                note = if self.takes_text() { "type to narrow" } else { "" };
+                &[("↑↓", "move"), ("Enter", "choose"), ("Esc", "cancel")]
+            }
+            Kind::Page(page) => {
+                let page = page(width);
+                self.at = self.at.min(page.len().saturating_sub(self.height));
+                note = if self.at + self.height < page.len() { "↓ more" } else { "" };
+                rows.extend(page.into_iter().skip(self.at).take(self.height));
+                &[("↑↓", "scroll"), ("Esc", "close")]
+            }
+            _ => &[("Enter", "accept"), ("Ctrl-U", "clear"), ("Esc", "cancel")],
+        };
+        let height = Constraint::Length(rows.len().min(room) as u16 + 2);
+        let area = body.centered(Constraint::Length(outer), height);
+        buffer.set_style(body, MUTED);
+        Clear.render(area, buffer);
+        let inside = text::panel(buffer, area, &self.title, Row::default());
+        text::put_all(buffer, inside, &rows);
+        text::footnote(buffer, area, note);
+        if let Some(y) = chosen {
+            text::highlight(buffer, inside, y);
+        }
+        footer(buffer, foot, hints, &[]);
+    }
+}

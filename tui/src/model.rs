@@ -1,0 +1,230 @@
+//! A report, with what the views need from it worked out once.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use ratatui::style::Style;
+use ratatui::text::Span;
+use regionwatch_engine::report::{Health, Incident, Report, Server, ServerState, Verdict};
+use regionwatch_patterns::{Severity, Time};
+
+use crate::cursor::Keyed;
+use crate::names::{self, Names};
+use crate::text;
+use crate::theme::{ACCENT, CRITICAL, GOOD, MUTED, WARNING};
+
+/// How a server is doing, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Healthy,
+    Stopped,
+    Unknown,
+    Warning,
+    Critical,
+    Dead,
+}
+
+impl Standing {
+    pub fn look(self) -> (&'static str, &'static str, Style) {
+        match self {
+            Standing::Healthy => ("●", "healthy", GOOD),
+            Standing::Stopped => ("○", "stopped", MUTED),
+            Standing::Unknown => ("?", "unknown", MUTED),
+            Standing::Warning => ("▲", "warning", WARNING),
+            Standing::Critical => ("■", "critical", CRITICAL),
+            Standing::Dead => ("✗", "dead", CRITICAL),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub server: Server,
+    pub label: String,
+    pub standing: Standing,
+    key: String,
+}
+
+impl Node {
+    pub fn mark(&self) -> Span<'static> {
+        let (mark, _, style) = self.standing.look();
+        text::span(format!("{mark} "), style)
+    }
+
+    /// The most telling word for its state.
+    pub fn state(&self) -> &'static str {
+        match (self.standing, self.server.health) {
+            (Standing::Dead | Standing::Stopped, _) => self.standing.look().1,
+            (_, Health::Sick) => "sick",
+            (_, Health::Overloaded) => "overloaded",
+            (Standing::Unknown, _) if self.server.stale => "stale",
+            (Standing::Healthy, _) if self.server.draining => "draining",
+            _ => self.standing.look().1,
+        }
+    }
+
+    /// `60`, or `60/200` under capacity rules.
+    pub fn regions(&self) -> String {
+        match self.server.limit {
+            Some(limit) => format!("{}/{limit}", self.server.regions),
+            None => self.server.regions.to_string(),
+        }
+    }
+
+    pub fn requests(&self) -> Option<f64> {
+        let rates = [self.server.reads_per_second, self.server.writes_per_second];
+        rates.into_iter().flatten().reduce(|reads, writes| reads + writes)
+    }
+}
+
+impl Keyed for &Node {
+    fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+impl Keyed for &Incident {
+    fn key(&self) -> &str {
+        &self.id
+    }
+
+    fn answers_to(&self, id: &str) -> bool {
+        self.id == id || self.merged.iter().any(|merged| merged == id)
+    }
+}
+
+pub struct Model {
+    /// Its incidents are open first, then worst first. Its servers are in `nodes`.
+    pub report: Report,
+    /// By name.
+    pub nodes: Vec<Node>,
+    pub names: Names,
+    pub zone: TimeZone,
+    pub open: usize,
+    /// Who is at the keyboard.
+    pub user: String,
+    /// The load that fills a bar.
+    full: f64,
+    by_capacity: bool,
+}
+
+impl Model {
+    pub fn new(mut report: Report, user: &str) -> Model {
+        let at_rest = report.agent.is_none();
+        report.incidents.sort_by_key(|incident| match incident.is_open() {
+            // In old logs, whether an incident outlasts them says little about its weight.
+            _ if at_rest => (0, Reverse(incident.severity), Reverse(None)),
+            true => (0, Reverse(incident.severity), Reverse(None)),
+            false => (1, Reverse(Severity::Info), Reverse(incident.end)),
+        });
+        let servers = std::mem::take(&mut report.servers);
+        let names = Names::new(servers.iter().map(|server| server.name.as_str()));
+        let nodes = nodes(servers, &report.incidents, &names);
+        let zone = report.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
+        let live = || nodes.iter().filter(|node| node.server.state == ServerState::Live);
+        let mut model = Model {
+            open: report.incidents.iter().filter(|incident| incident.is_open()).count(),
+            zone: zone.unwrap_or_else(TimeZone::system),
+            user: user.to_owned(),
+            by_capacity: live().count() > 0 && live().all(|node| node.server.limit.is_some()),
+            full: 1.0,
+            report,
+            nodes,
+            names,
+        };
+        let loads = model.nodes.iter().map(|node| model.part(node, node.server.regions));
+        model.full = loads.fold(1.0, f64::max);
+        model
+    }
+
+    /// Whether this is a scan of old logs, which no agent stands behind.
+    pub fn at_rest(&self) -> bool {
+        self.report.agent.is_none()
+    }
+
+    pub fn now(&self) -> Time {
+        self.report.time.unwrap_or_default()
+    }
+
+    pub fn incident(&self, id: &str) -> Option<&Incident> {
+        self.report.incidents.iter().find(|incident| incident.answers_to(id))
+    }
+
+    /// The server of that name or, failing that, its successor or the one on that host.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        let exact = self.nodes.iter().find(|node| node.server.name == name);
+        exact.or_else(|| self.nodes.iter().rfind(|node| self.names.covers(name, &node.server.name)))
+    }
+
+    /// How much of a bar `regions` fill on `node`: by capacity where there are rules.
+    pub fn part(&self, node: &Node, regions: u64) -> f64 {
+        match node.server.limit {
+            Some(limit) if self.by_capacity => regions as f64 / limit.max(1) as f64 / self.full,
+            None if self.by_capacity => 0.0,
+            _ => regions as f64 / self.full,
+        }
+    }
+
+    pub fn load_style(&self, node: &Node, regions: u64) -> Style {
+        let uneven = self.report.balance.verdict != Verdict::Balanced;
+        let well_over = |share: u64| regions as f64 > (share as f64 * 1.2).ceil();
+        match node.server.state {
+            ServerState::Dead | ServerState::Stopped => MUTED,
+            _ if node.server.limit.is_some_and(|limit| regions > limit) => CRITICAL,
+            _ if uneven && node.server.share.is_some_and(well_over) => WARNING,
+            _ => ACCENT,
+        }
+    }
+
+    /// The bar of a server that holds `regions`, with a tick at its fair share.
+    pub fn bar(&self, node: &Node, regions: u64, width: usize) -> [Span<'static>; 2] {
+        let share = node.server.share.map(|share| self.part(node, share));
+        text::bar(self.part(node, regions), share, width, self.load_style(node, regions))
+    }
+
+    /// The time of day, with the date unless it is plain from the present.
+    pub fn when(&self, time: Option<Time>) -> String {
+        text::or_dash(time, |time| {
+            let recent = self.now().since(time) < Duration::from_secs(20 * 3600);
+            time.format(&self.zone, if recent { "%H:%M:%S" } else { "%b %d %H:%M" })
+        })
+    }
+
+    pub fn clock(&self, time: Option<Time>) -> String {
+        text::or_dash(time, |time| time.format(&self.zone, "%H:%M:%S"))
+    }
+}
+
+fn nodes(mut servers: Vec<Server>, incidents: &[Incident], names: &Names) -> Vec<Node> {
+    let mut troubles: HashMap<&str, HashMap<&str, Severity>> = HashMap::new();
+    for incident in incidents.iter().filter(|incident| incident.is_open()) {
+        for subject in &incident.servers {
+            let worst = troubles.entry(names::short(subject)).or_default();
+            let worst = worst.entry(subject).or_default();
+            *worst = incident.severity.max(*worst);
+        }
+    }
+    servers.sort_by(|a, b| names::natural(&a.name, &b.name));
+    let mut nodes: Vec<Node> = Vec::with_capacity(servers.len());
+    for server in servers {
+        let on_host = troubles.get(names::short(&server.name)).into_iter().flatten();
+        let own = on_host.filter(|(subject, _)| names.covers(subject, &server.name));
+        let standing = match (server.state, own.map(|(_, severity)| *severity).max()) {
+            (ServerState::Dead, _) => Standing::Dead,
+            (ServerState::Stopped, _) => Standing::Stopped,
+            (_, Some(Severity::Critical)) => Standing::Critical,
+            (_, Some(_)) => Standing::Warning,
+            _ if server.health != Health::Healthy => Standing::Warning,
+            (ServerState::Live, _) if !server.stale => Standing::Healthy,
+            _ => Standing::Unknown,
+        };
+        // The selection follows a server through a restart, unless both lives are listed.
+        let address = names::address(&server.name);
+        let taken = nodes.last().is_some_and(|last| names::address(&last.server.name) == address);
+        let key = if taken { &server.name } else { address }.to_owned();
+        nodes.push(Node { label: names.label(&server.name), key, standing, server });
+    }
+    nodes
+}
