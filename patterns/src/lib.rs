@@ -22,6 +22,7 @@ mod search;
 mod signature;
 #[cfg(test)]
 mod tests;
+pub mod threads;
 mod time;
 
 pub use catalogue::{Catalogue, CatalogueError};
