@@ -1,12 +1,15 @@
 //! The command line: one file a command.
 
 mod check_config;
+mod completions;
+mod man;
+mod test_email;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use regionwatch_service::config::Config;
 
 /// Finds out why HBase and Hadoop are failing, and when to run the balancer
@@ -24,12 +27,22 @@ struct Cli {
 enum Command {
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
+    /// Send a test message, and explain a failure
+    TestEmail(test_email::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+    /// Write the manual pages
+    #[command(hide = true)]
+    Man(man::Args),
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let config = Config::load(cli.config.as_deref());
     match cli.command {
         Command::CheckConfig(args) => check_config::run(args, config?),
+        Command::TestEmail(args) => test_email::run(args, config?),
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Man(args) => man::run(args, Cli::command()),
     }
 }
 

@@ -2,3 +2,4 @@
 
 mod config;
 mod support;
+mod test_email;

@@ -1,5 +1,6 @@
 //! Turns events and time into a report and notifications. It does no I/O and reads no clock.
 
+pub mod alerts;
 mod condition;
 pub mod protocol;
 pub mod report;

@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod net;
+pub mod outbox;
 pub mod text;
 
 use std::time::SystemTime;

@@ -2,6 +2,8 @@
 // Each test target that includes this module uses a part of it.
 #![allow(dead_code)]
 
+pub mod smtp;
+
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;

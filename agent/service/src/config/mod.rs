@@ -1,6 +1,7 @@
 //! The configuration file, one module a section. `docs/configuration.md` describes every key.
 
 mod alerts;
+mod channels;
 mod fleet;
 mod hbase;
 mod host;
@@ -16,6 +17,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use alerts::*;
+pub use channels::*;
 pub use fleet::*;
 pub use hbase::*;
 pub use host::*;
@@ -42,6 +44,8 @@ pub struct Config {
     pub hbase: Hbase,
     pub alerts: Alerts,
     pub email: Option<Email>,
+    pub webhook: Option<Webhook>,
+    pub alertmanager: Option<Alertmanager>,
     pub http: Http,
     pub fleet: Option<Fleet>,
 }
@@ -59,6 +63,8 @@ impl Default for Config {
             hbase: Hbase::default(),
             alerts: Alerts::default(),
             email: None,
+            webhook: None,
+            alertmanager: None,
             http: Http::default(),
             fleet: None,
         }
@@ -92,6 +98,7 @@ impl Config {
         require(!self.state_dir.as_os_str().is_empty(), "state_dir", "give a folder")?;
         self.logs.check()?;
         self.store.check()?;
+        self.check_alerts()?;
         self.http.check()?;
         Ok(())
     }

@@ -1,0 +1,182 @@
+//! Decides who is told what, and when. `docs/alerts.md` gives the rules as a user sees them.
+//!
+//! The [`Alerter`] is shown every report. It compares the incidents with what each destination
+//! has been told, so it does not matter how often it is asked, or by which process.
+
+mod audience;
+mod notification;
+mod policy;
+mod silences;
+#[cfg(test)]
+mod tests;
+mod told;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use regionwatch_patterns::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::report::Incident;
+use audience::Audience;
+pub use notification::{Announcement, Downtime, Kind, Notice, Notification};
+pub use policy::{Destination, Filter, Policy, Timing};
+pub use silences::Silences;
+
+/// Of the logs that are already there at the first start, only this much is news.
+const HISTORY: Duration = Duration::from_secs(10 * 60);
+/// The longest that notifications wait for a backlog of logs to be read.
+const LONGEST_HOLD: Duration = Duration::from_secs(2 * 60);
+/// How closely the time of a crash is known. Any finer and an idle agent would keep writing.
+const PULSE: Duration = Duration::from_secs(60);
+/// Incidents that are remembered after they have left the report, in case they come back.
+const SPARE: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Alerter {
+    pub silences: Silences,
+    /// When it last saw a report. None before the first start.
+    alive: Option<Time>,
+    /// Set while old logs are read: evidence before this is history.
+    history_before: Option<Time>,
+    /// Set while a backlog is read.
+    hold_until: Option<Time>,
+    passed: BTreeMap<String, Passed>,
+    audiences: BTreeMap<String, Audience>,
+}
+
+/// An incident that nobody new is told of, unless it goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Passed {
+    last_evidence: Option<Time>,
+    even_if_open: bool,
+}
+
+impl Alerter {
+    /// Call when the agent starts or takes over, and [`Alerter::caught_up`] once it has read what
+    /// was written before.
+    pub fn start(&mut self, now: Time) {
+        match self.alive {
+            None => self.expect_history(now),
+            Some(from) => {
+                for audience in self.audiences.values_mut() {
+                    audience.missed(Downtime { from, until: now });
+                }
+            }
+        }
+        self.alive = Some(now);
+        self.hold_until = Some(now + LONGEST_HOLD);
+    }
+
+    /// Logs that were never watched are about to be read from their beginning.
+    pub fn expect_history(&mut self, now: Time) {
+        self.history_before.get_or_insert(now - HISTORY);
+    }
+
+    /// The incidents last shown to [`Alerter::notify`] held the whole backlog.
+    pub fn caught_up(&mut self) {
+        self.history_before = None;
+        self.hold_until = None;
+    }
+
+    pub fn is_catching_up(&self) -> bool {
+        self.history_before.is_some() || self.hold_until.is_some()
+    }
+
+    /// Fills in `silenced_by`, and returns what must be sent now. The result counts as sent, so it
+    /// must be stored together with this state.
+    pub fn notify(
+        &mut self,
+        policy: &Policy,
+        incidents: &mut [Incident],
+        now: Time,
+    ) -> Vec<Notification> {
+        if self.alive.is_none_or(|alive| now < alive || now >= alive + PULSE) {
+            self.alive = Some(now);
+        }
+        self.silences.expire(now);
+        self.silences.mark(incidents, now);
+        let incidents: BTreeMap<&str, &Incident> =
+            incidents.iter().map(|incident| (incident.id.as_str(), incident)).collect();
+        self.pass_history(&incidents);
+
+        let held = self.hold_until.is_some_and(|end| now < end && end <= now + LONGEST_HOLD);
+        let mut notifications: Vec<Notification> = Vec::new();
+        self.audiences.retain(|name, _| policy.destinations.iter().any(|to| to.name == *name));
+        for destination in &policy.destinations {
+            let audience = self.audiences.entry(destination.name.clone()).or_default();
+            let is_passed = |incident: &Incident| is_passed(&self.passed, incident);
+            audience.review(destination, &incidents, is_passed, now);
+            if held {
+                continue;
+            }
+            for new in audience.flush(policy, destination, &incidents, now) {
+                match notifications.iter_mut().find(|known| known.is_same_as(&new)) {
+                    Some(known) => known.to.extend(new.to),
+                    None => notifications.push(new),
+                }
+            }
+        }
+        self.pass_resolved(&incidents);
+        notifications
+    }
+
+    fn pass_history(&mut self, incidents: &BTreeMap<&str, &Incident>) {
+        let Some(cutoff) = self.history_before else { return };
+        for incident in incidents.values() {
+            let last_evidence = last_evidence(incident);
+            let only_silenced =
+                incident.silenced_by.is_some() && !self.passed.contains_key(&incident.id);
+            if last_evidence.is_some_and(|time| time < cutoff) && !only_silenced {
+                let passed = Passed { last_evidence, even_if_open: true };
+                self.passed.insert(incident.id.clone(), passed);
+            }
+        }
+    }
+
+    /// Whoever should hear of a resolved incident is waiting for it by now. It must not be sent
+    /// later because a silence ends, or a recipient is added.
+    fn pass_resolved(&mut self, incidents: &BTreeMap<&str, &Incident>) {
+        for incident in incidents.values().filter(|incident| !incident.is_open()) {
+            if !is_passed(&self.passed, incident) {
+                let passed = Passed { last_evidence: last_evidence(incident), even_if_open: false };
+                self.passed.insert(incident.id.clone(), passed);
+            }
+        }
+        let present: BTreeSet<&String> = incidents.values().copied().flat_map(ids).collect();
+        forget_oldest(&mut self.passed, |id, passed| {
+            (!present.contains(id)).then_some(passed.last_evidence.unwrap_or_default())
+        });
+    }
+}
+
+fn is_passed(passed: &BTreeMap<String, Passed>, incident: &Incident) -> bool {
+    ids(incident).filter_map(|id| passed.get(id)).any(|passed| {
+        passed.last_evidence >= last_evidence(incident)
+            && (passed.even_if_open || !incident.is_open())
+    })
+}
+
+fn last_evidence(incident: &Incident) -> Option<Time> {
+    incident.last_evidence.or(incident.start)
+}
+
+/// Every id that an incident has gone by.
+fn ids(incident: &Incident) -> impl Iterator<Item = &String> {
+    std::iter::once(&incident.id).chain(&incident.merged)
+}
+
+/// Of the entries for which `spare_since` gives a time, keeps the newest [`SPARE`].
+fn forget_oldest<T>(
+    entries: &mut BTreeMap<String, T>,
+    spare_since: impl Fn(&String, &T) -> Option<Time>,
+) {
+    let mut spare: Vec<(Time, &String)> =
+        entries.iter().filter_map(|(id, entry)| Some((spare_since(id, entry)?, id))).collect();
+    spare.sort_unstable();
+    let doomed: Vec<String> = spare.iter().rev().skip(SPARE).map(|(_, id)| (*id).clone()).collect();
+    for id in doomed {
+        entries.remove(&id);
+    }
+}

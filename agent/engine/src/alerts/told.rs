@@ -1,0 +1,166 @@
+//! What one destination has been told of one incident, and so what would be news to it.
+
+use std::collections::BTreeSet;
+
+use regionwatch_patterns::{Severity, Time, host_of, short_host};
+use serde::{Deserialize, Serialize};
+
+use super::{Announcement, Kind};
+use crate::report::{Incident, IncidentState};
+
+/// Past this many, hosts are only counted.
+const MOST_HOSTS: usize = 32;
+const MOST_ANNOUNCEMENTS: usize = 50;
+pub(super) const MOST_THREADS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Told {
+    pub sent: Time,
+    /// How many notices there have been.
+    pub count: u64,
+    /// The id of the first message, then those of the incidents that it absorbed.
+    pub threads: Vec<String>,
+    pub announcements: Vec<Announcement>,
+    pub open: bool,
+    /// It is part of another incident now, and that one's notices speak for it.
+    pub absorbed: bool,
+    title: String,
+    start: Option<Time>,
+    severity: Severity,
+    root_cause: String,
+    families: BTreeSet<String>,
+    hosts: BTreeSet<String>,
+    host_count: usize,
+}
+
+impl Told {
+    pub fn thread(&self) -> &str {
+        self.threads.first().map_or("", String::as_str)
+    }
+
+    /// What must be said of the incident as it is now, reminders aside.
+    pub fn news(&self, incident: &Incident) -> Option<Kind> {
+        let revised = || incident.root_cause != self.root_cause || self.has_spread(incident);
+        match (self.open, incident.is_open()) {
+            // Whoever was woken hears of the end, even through a silence.
+            (true, false) => Some(Kind::Resolved),
+            _ if incident.silenced_by.is_some() => None,
+            _ if incident.severity > self.severity => Some(Kind::Escalated),
+            (false, true) => Some(Kind::Reopened),
+            _ if self.new_families(incident).next().is_some() => Some(Kind::Updated),
+            (true, true) if incident.acknowledged.is_none() && revised() => Some(Kind::Updated),
+            _ => None,
+        }
+    }
+
+    pub fn changes(&self, incident: &Incident) -> Vec<String> {
+        let mut changes = Vec::new();
+        if incident.severity > self.severity {
+            changes.push(format!("It has gone from {} to {}.", self.severity, incident.severity));
+        }
+        if incident.root_cause != self.root_cause {
+            let (now, was) = (&incident.root_cause, &self.root_cause);
+            changes.push(format!("The cause now looks like {now}, not {was}."));
+        }
+        let families: Vec<&str> = self.new_families(incident).collect();
+        if !families.is_empty() {
+            changes.push(format!("It now includes {}.", families.join(", ")));
+        }
+        if self.has_spread(incident) {
+            let hosts = hosts(incident);
+            let new: Vec<&str> = hosts.difference(&self.hosts).map(String::as_str).collect();
+            changes.push(if hosts.len() <= MOST_HOSTS && new.len() <= 5 {
+                format!("It has reached {}.", new.join(", "))
+            } else {
+                format!("It now involves {} hosts.", hosts.len())
+            });
+        }
+        changes
+    }
+
+    fn new_families<'a>(&self, incident: &'a Incident) -> impl Iterator<Item = &'a str> {
+        incident.families.iter().filter(|it| !self.families.contains(*it)).map(String::as_str)
+    }
+
+    fn has_spread(&self, incident: &Incident) -> bool {
+        let hosts = hosts(incident);
+        match self.host_count {
+            0..=MOST_HOSTS => !hosts.is_subset(&self.hosts),
+            count => hosts.len() > count,
+        }
+    }
+
+    /// Notes that the message with this id describes the incident as it is now.
+    pub fn record(&mut self, incident: &Incident, message: &str, now: Time) {
+        if self.threads.is_empty() {
+            self.threads.push(message.to_owned());
+        }
+        if self.count == 0 || incident.severity > self.severity {
+            self.announcements.push(Announcement {
+                incident: incident.id.clone(),
+                severity: incident.severity,
+                root_cause: incident.root_cause.clone(),
+                host: incident.servers.first().map(|server| host_of(server).to_owned()),
+            });
+        }
+        self.sent = now;
+        self.count += 1;
+        self.open = incident.is_open();
+        self.title.clone_from(&incident.title);
+        self.start = incident.start;
+        self.severity = self.severity.max(incident.severity);
+        self.root_cause.clone_from(&incident.root_cause);
+        self.families.extend(incident.families.iter().cloned());
+        self.add_hosts(hosts(incident), 0);
+    }
+
+    /// Takes over what was told of an incident that has become part of this one.
+    pub fn absorb(&mut self, other: &Told, incident: &Incident) {
+        if other.root_cause == incident.root_cause {
+            self.root_cause.clone_from(&other.root_cause);
+        }
+        self.sent = self.sent.max(other.sent);
+        self.count = self.count.max(other.count);
+        self.open |= other.open;
+        self.severity = self.severity.max(other.severity);
+        self.families.extend(other.families.iter().cloned());
+        self.add_hosts(other.hosts.clone(), other.host_count);
+        add_new(&mut self.threads, &other.threads, MOST_THREADS);
+        add_new(&mut self.announcements, &other.announcements, MOST_ANNOUNCEMENTS);
+    }
+
+    fn add_hosts(&mut self, mut hosts: BTreeSet<String>, at_least: usize) {
+        hosts.append(&mut self.hosts);
+        self.host_count = self.host_count.max(hosts.len()).max(at_least);
+        self.hosts = hosts.into_iter().take(MOST_HOSTS).collect();
+    }
+
+    /// What can still be said of an incident that has left the report.
+    pub fn remains(&self, id: &str) -> Incident {
+        Incident {
+            id: id.to_owned(),
+            state: IncidentState::Resolved,
+            severity: self.severity,
+            title: self.title.clone(),
+            root_cause: self.root_cause.clone(),
+            families: self.families.iter().cloned().collect(),
+            servers: self.announcements.iter().take(1).filter_map(|it| it.host.clone()).collect(),
+            start: self.start,
+            ..Incident::default()
+        }
+    }
+}
+
+/// Short names, so that learning a host's domain or start code is no news.
+fn hosts(incident: &Incident) -> BTreeSet<String> {
+    incident.servers.iter().map(|server| short_host(server).to_lowercase()).collect()
+}
+
+pub(super) fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T], most: usize) {
+    for item in more {
+        if list.len() < most && !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
+}

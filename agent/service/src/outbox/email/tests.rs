@@ -1,0 +1,180 @@
+use std::time::Duration;
+
+use regionwatch_engine::alerts::{Downtime, Kind, Notice, Notification};
+use regionwatch_engine::report::{Balance, Evidence, Incident, IncidentState, Step, Verdict};
+use regionwatch_patterns::Severity;
+
+use super::*;
+
+/// 2024-05-01 12:00:00 UTC.
+const NOON: Time = Time(1_714_564_800_000);
+
+fn notice(kind: Kind, text: &str) -> Notice {
+    let server = "rs3.example.com,16020,1".to_owned();
+    let file = "/var/log/hbase/rs3.log".into();
+    let evidence = Evidence { file, line: 812, text: text.into(), ..Evidence::default() };
+    let step = Step {
+        time: Some(NOON),
+        server: Some(server.clone()),
+        title: "paused for 48 s".into(),
+        count: 2,
+        evidence: vec![evidence; 5],
+        ..Step::default()
+    };
+    let over = matches!(kind, Kind::Resolved | Kind::Withdrawn);
+    let incident = Incident {
+        id: "a1b2".into(),
+        state: if over { IncidentState::Resolved } else { IncidentState::Open },
+        severity: Severity::Critical,
+        title: "rs3 aborted after a 48 s pause".into(),
+        root_cause: "jvm-pause".into(),
+        servers: vec![server],
+        start: Some(NOON),
+        explanation: "It missed its heartbeats.".into(),
+        advice: vec!["Look at `-Xmx`.".into()],
+        timeline: vec![step],
+        load: Some("rs3 held 210 regions; its peers hold 70.".into()),
+        ..Incident::default()
+    };
+    Notice { kind, incident, ..Notice::default() }
+}
+
+fn letter(notices: Vec<Notice>) -> Letter {
+    let notification = Notification {
+        id: "m2".into(),
+        to: vec!["ops@example.com".into()],
+        time: NOON + Duration::from_secs(30),
+        notices,
+        ..Notification::default()
+    };
+    let reasons = vec!["rs3 is sick.".into()];
+    let balance = Balance { verdict: Verdict::Hold, reasons, ..Balance::default() };
+    Letter::new(notification, Some("prod".into()), "m1.example.com".into(), &balance)
+}
+
+fn bodies(letter: &Letter, now: Time) -> (String, String) {
+    let blocks = content::blocks(letter, &TimeZone::UTC, now);
+    (render::text(&blocks), render::html(&letter.subject(), &blocks))
+}
+
+fn raw(letter: &Letter) -> String {
+    let from = "Watch <rw@example.com>".parse().unwrap();
+    String::from_utf8(compose(&from, &TimeZone::UTC, letter, NOON).unwrap().formatted()).unwrap()
+}
+
+#[test]
+fn the_text_gives_next_step_load_timeline_and_evidence() {
+    let (text, _) = bodies(&letter(vec![notice(Kind::New, "We slept\n\tat a.b")]), NOON);
+    assert_eq!(
+        text,
+        "== CRITICAL: rs3 aborted after a 48 s pause
+
+Began 2024-05-01 12:00:00 UTC, 30 s ago. On rs3.example.com. Cause: jvm-pause.
+
+It missed its heartbeats.
+
+NEXT STEP
+1. Look at `-Xmx`.
+
+REGION LOAD
+rs3 held 210 regions; its peers hold 70.
+
+Balance verdict: hold. rs3 is sick.
+
+TIMELINE
+12:00:00 rs3 paused for 48 s (2 records)
+/var/log/hbase/rs3.log:812
+| We slept
+| at a.b
+
+To stop reminders: `regionwatch ack a1b2`
+
+Sent by regionwatch on m1.example.com for cluster prod. Run `regionwatch top` there to see more.
+"
+    );
+}
+
+#[test]
+fn subjects_give_cluster_severity_host_and_cause() {
+    let title = "rs3 aborted after a 48 s pause (jvm-pause)";
+    let subject =
+        |kinds: &[Kind]| letter(kinds.iter().map(|it| notice(*it, "")).collect()).subject();
+    assert_eq!(subject(&[Kind::New]), format!("[prod] CRITICAL: {title}"));
+    assert_eq!(subject(&[Kind::Resolved]), format!("[prod] RESOLVED, was critical: {title}"));
+    assert_eq!(subject(&[Kind::New; 50]), format!("[prod] CRITICAL: 50 incidents, first: {title}"));
+
+    let mut digest = letter(vec![notice(Kind::Resolved, ""), notice(Kind::New, "")]);
+    digest.notification.downtime = Some(Downtime { from: NOON, until: NOON });
+    let missed = &mut digest.notification.notices[1].incident;
+    (missed.title, missed.state) = ("Tasks were killed".into(), IncidentState::Resolved);
+    assert_eq!(
+        digest.subject(),
+        "[prod] CRITICAL, already over: digest of 2 incidents, first: Tasks were killed \
+         (jvm-pause on rs3)"
+    );
+}
+
+#[test]
+fn log_text_stays_text_in_headers_and_html() {
+    let hostile = "<img src=x onerror=\"go()\"> `<b>`\r\nBcc: spy@example.net\r\n\r\n\x1b[2J é";
+    let mut notice = notice(Kind::New, hostile);
+    let incident = &mut notice.incident;
+    (incident.title, incident.explanation) = (hostile.into(), hostile.into());
+    (incident.advice, incident.servers) = (vec![hostile.into()], vec![hostile.into()]);
+    incident.timeline[0].evidence[0].file = hostile.into();
+    let letter = letter(vec![notice]);
+
+    let (text, html) = bodies(&letter, NOON);
+    assert!(!html.contains("<img") && html.contains("&lt;img src=x onerror=&quot;go()"), "{html}");
+    assert!(!text.contains(['\x1b', '\r']) && !html.contains(['\x1b', '\r']));
+    let raw = raw(&letter);
+    let (headers, _) = raw.split_once("\r\n\r\n").unwrap();
+    assert!(headers.contains("Content-Type: multipart/alternative"), "{headers}");
+    assert!(!headers.contains("\nBcc:") && raw.is_ascii(), "{raw}");
+}
+
+#[test]
+fn a_follow_up_refers_to_its_threads() {
+    let mut letter = letter(vec![notice(Kind::Resolved, "")]);
+    letter.notification.threads = vec!["m0".into(), "m1".into()];
+    let raw = raw(&letter);
+    for header in [
+        "Message-ID: <m2.regionwatch@example.com>\r\n",
+        "In-Reply-To: <m0.regionwatch@example.com>\r\n",
+        "References: <m1.regionwatch@example.com> <m0.regionwatch@example.com>\r\n",
+        "Date: Wed, 01 May 2024 12:00:30 +0000\r\n",
+    ] {
+        assert!(raw.contains(header), "{header} is missing from {raw}");
+    }
+}
+
+#[test]
+fn a_message_that_was_held_up_says_so() {
+    let (text, _) = bodies(&letter(vec![notice(Kind::New, "")]), NOON + Duration::from_secs(1830));
+    let wanted =
+        "This alert was raised at 2024-05-01 12:00:30 UTC and could not be sent for 30 min.";
+    assert!(text.starts_with(wanted), "{text}");
+}
+
+#[test]
+fn a_huge_storm_is_still_a_small_mail() {
+    let mut notice = notice(Kind::New, &"long ".repeat(1000));
+    notice.incident.timeline = vec![notice.incident.timeline[0].clone(); 25];
+    let (text, html) = bodies(&letter(vec![notice; 130]), NOON);
+    assert!(text.contains("130 INCIDENTS, 130 OPEN") && text.contains("And 30 more."));
+    assert!(html.len() < 100_000, "{}", html.len());
+}
+
+#[test]
+fn the_hello_name_always_has_a_domain() {
+    let from = "rw@example.com".parse().unwrap();
+    for (setting, host, wanted) in [
+        (None, "vm", "vm.example.com"),
+        (None, "rs1.example.org", "rs1.example.org"),
+        (Some("gate.example.net"), "vm", "gate.example.net"),
+        (Some("192.0.2.7"), "vm", "[192.0.2.7]"),
+    ] {
+        let email = Email { hello_name: setting.map(str::to_owned), ..Email::default() };
+        assert_eq!(smtp::hello_name(&email, host, &from).to_string(), wanted);
+    }
+}

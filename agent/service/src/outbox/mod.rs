@@ -1,0 +1,174 @@
+//! Turns reports into messages, and keeps each until its receiver has taken it.
+//!
+//! The [`Outbox`] lives on the agent's thread, and is saved in the transaction that saves the file
+//! offsets. It works from memory, so alerts still go out when the disk is full. The sending is
+//! handed out as [`Job`]s, so a slow server holds up nothing else.
+
+mod email;
+mod job;
+mod letter;
+mod queue;
+mod tables;
+mod web;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use regionwatch_engine::Condition;
+use regionwatch_engine::alerts::{Alerter, Kind, Notification, Policy};
+use regionwatch_engine::report::Report;
+use regionwatch_patterns::{Fields, Time};
+
+use crate::config::{Channel, Config};
+pub use job::{Finished, Job, Outcome, Refusal, send_test_email};
+use letter::Letter;
+use queue::{Entry, Queue};
+pub use tables::SCHEMA;
+
+/// A monitor that misses one ping says nothing yet, and neither do we.
+const REPORTED_PING_FAILURES: u32 = 3;
+
+pub struct Outbox {
+    pub alerter: Alerter,
+    config: Arc<Config>,
+    policy: Policy,
+    queues: BTreeMap<Channel, Queue>,
+    last_key: i64,
+    heartbeat: Heartbeat,
+}
+
+#[derive(Default)]
+struct Heartbeat {
+    last: Option<Time>,
+    under_way: bool,
+    failures: u32,
+    failure: String,
+}
+
+impl Outbox {
+    pub fn new(config: Config) -> Outbox {
+        Outbox {
+            alerter: Alerter::default(),
+            policy: config.alert_policy(),
+            config: Arc::new(config),
+            queues: Channel::ALL.into_iter().map(|channel| (channel, Queue::default())).collect(),
+            last_key: 0,
+            heartbeat: Heartbeat::default(),
+        }
+    }
+
+    pub fn reconfigure(&mut self, config: Config) {
+        if config.alerts.heartbeat_url != self.config.alerts.heartbeat_url {
+            self.heartbeat = Heartbeat::default();
+        }
+        self.policy = config.alert_policy();
+        self.config = Arc::new(config);
+        self.drop_unconfigured();
+    }
+
+    fn drop_unconfigured(&mut self) {
+        for queue in self.queues.values_mut() {
+            queue.reconfigure(|name| self.policy.destinations.iter().any(|to| to.name == name));
+        }
+    }
+
+    /// Queues what the report calls for. Returns whether there was anything.
+    pub fn review(&mut self, report: &mut Report, now: Time) -> bool {
+        let notifications = self.alerter.notify(&self.policy, &mut report.incidents, now);
+        for notification in &notifications {
+            for channel in Channel::ALL {
+                self.enqueue(channel, notification, report, now);
+            }
+        }
+        !notifications.is_empty()
+    }
+
+    fn enqueue(
+        &mut self,
+        channel: Channel,
+        notification: &Notification,
+        report: &Report,
+        now: Time,
+    ) {
+        let queue = self.queues.entry(channel).or_default();
+        let mut to = notification.to.clone();
+        to.retain(|name| Channel::of_destination(name) == channel);
+        // Another refresh comes in a minute, so they need not pile up during an outage.
+        let is_refresh = channel == Channel::Alertmanager
+            && notification.notices.iter().all(|notice| notice.kind == Kind::Reminder);
+        if to.is_empty() || (is_refresh && !queue.entries.is_empty()) {
+            return;
+        }
+        let notification = Notification { to: to.clone(), ..notification.clone() };
+        let (cluster, node) = (self.config.cluster.clone(), self.config.node());
+        let letter = Letter::new(notification, cluster, node, &report.balance);
+        let letter = serde_json::to_string(&letter).unwrap_or_default().into();
+        self.last_key += 1;
+        let backoff = Default::default();
+        queue.push(Entry { key: self.last_key, raised: now, to, letter, backoff }, now);
+    }
+
+    /// What to send now. Each job's result must come back to [`Outbox::record`]. The heartbeat is
+    /// among them only if the agent is `healthy` and its alerts are getting through.
+    pub fn jobs(&mut self, healthy: bool, now: Time) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for (channel, queue) in &mut self.queues {
+            queue.expire(self.config.alerts.give_up_after, now);
+            let next = queue.next(now).cloned();
+            jobs.extend(next.map(|entry| Job::Deliver(self.config.clone(), *channel, entry)));
+        }
+        let (alerts, heartbeat) = (&self.config.alerts, &mut self.heartbeat);
+        let due =
+            (heartbeat.last).is_none_or(|it| now < it || now >= it + alerts.heartbeat_interval);
+        if let Some(url) = &alerts.heartbeat_url
+            && due
+            && healthy
+            && !heartbeat.under_way
+            && !self.queues.values().any(Queue::is_failing)
+        {
+            (heartbeat.last, heartbeat.under_way) = (Some(now), true);
+            jobs.push(Job::Ping(url.clone()));
+        }
+        jobs
+    }
+
+    pub fn record(&mut self, finished: Finished, now: Time) {
+        match finished {
+            Finished::Delivery(channel, outcome) => {
+                self.queues.entry(channel).or_default().record(outcome, now);
+            }
+            Finished::Ping(result) => {
+                let heartbeat = &mut self.heartbeat;
+                heartbeat.under_way = false;
+                heartbeat.failures = if result.is_ok() { 0 } else { heartbeat.failures + 1 };
+                heartbeat.failure = result.err().unwrap_or_default();
+            }
+        }
+    }
+
+    /// Whether a message is on its way, and would be sent again if the agent stopped now.
+    pub fn is_sending(&self) -> bool {
+        self.queues.values().any(Queue::is_sending)
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.queues.values().map(|queue| queue.entries.len() as u64).sum()
+    }
+
+    /// The channels' own trouble.
+    pub fn conditions(&self) -> Vec<Condition> {
+        let condition = |signature: String, source: &str, text: String| {
+            let mut fields = Fields::default();
+            fields.set("reason", text.clone());
+            let (server, source) = (Some(self.config.node()), source.to_owned());
+            Condition { signature, server, source, fields, text, ..Condition::default() }
+        };
+        let channels = self.queues.iter().filter_map(|(channel, queue)| {
+            Some(condition(channel.failure_signature(), channel.as_str(), queue.trouble()?))
+        });
+        let heartbeat = (self.heartbeat.failures >= REPORTED_PING_FAILURES).then(|| {
+            condition("heartbeat-failing".into(), "heartbeat", self.heartbeat.failure.clone())
+        });
+        channels.chain(heartbeat).collect()
+    }
+}
