@@ -1,2 +1,4 @@
 //! Tests that need a real server or tool. All are ignored by default; `.ci/install/` installs what
 //! they need, and `cargo test --test system -- --ignored` runs them.
+
+mod hbase;
