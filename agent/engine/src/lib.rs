@@ -2,6 +2,7 @@
 
 pub mod alerts;
 mod condition;
+pub mod nic;
 pub mod protocol;
 pub mod report;
 
