@@ -50,7 +50,7 @@ pub fn verdict(verdict: Verdict) -> (&'static str, Style) {
 }
 
 /// Every symbol that the dashboard draws, under the ASCII that stands for it.
-const IN_ASCII: [(&str, &str); 15] = [
+const IN_ASCII: [(&str, &str); 16] = [
     ("╭╮╰╯├┤", "+"),
     ("─–—", "-"),
     ("│┊", "|"),
@@ -63,6 +63,7 @@ const IN_ASCII: [(&str, &str); 15] = [
     ("·▂", "."),
     ("▃", ":"),
     ("▶→›", ">"),
+    ("←", "<"),
     ("↑", "^"),
     ("↓", "v"),
     ("…", "~"),

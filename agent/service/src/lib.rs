@@ -1,6 +1,7 @@
 //! All of the agent's input and output.
 
 pub mod config;
+pub mod logview;
 pub mod net;
 pub mod outbox;
 pub mod text;

@@ -158,6 +158,7 @@ impl Logs {
             for at in (0..from).rev() {
                 match room.checked_sub(rows_of(at)) {
                     Some(left) => room = left,
+                    None if room == 0 => return (at + 1, 0),
                     None => return (at, rows_of(at) - room),
                 }
             }

@@ -1,0 +1,64 @@
+//! Reads the watched logs on demand, for the dashboard: their merged tail, or the records around a
+//! piece of evidence. Nothing is kept between requests, and each does a bounded amount of work.
+
+mod context;
+mod files;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use regionwatch_engine::protocol::{LogRecord, Request, Response};
+use regionwatch_patterns::{Catalogue, End, Origin, ReadOptions, Reader, Record};
+
+/// A record is shown up to this length.
+const LONGEST_RECORD: usize = 64 << 10;
+
+/// Answers `Logs` and `Context`. It reads `files` and their rotations, whatever the request names.
+pub fn answer(
+    files: &[PathBuf],
+    catalogue: Arc<Catalogue>,
+    options: ReadOptions,
+    request: &Request,
+) -> Response {
+    let parser = Parser { catalogue, options };
+    let page = match request {
+        Request::Logs(query) => tail::read(files, &parser, query, tail::BUDGET),
+        Request::Context(query) => context::read(files, &parser, query, context::BUDGET),
+        _ => Err("That is not a question about logs.".to_owned()),
+    };
+    page.map_or_else(Response::Refused, Response::Logs)
+}
+
+struct Parser {
+    catalogue: Arc<Catalogue>,
+    options: ReadOptions,
+}
+
+impl Parser {
+    /// A reader that knows whose log this is: by its name or, failing that, by how it begins.
+    fn reader(&self, path: &Path, beginning: impl FnOnce() -> Vec<u8>) -> Reader {
+        let mut reader = Reader::new(self.catalogue.clone(), path, self.options.clone());
+        if Origin::from_path(path).host.is_none() {
+            reader.read(&beginning(), End::Idle, &mut Vec::new());
+        }
+        reader
+    }
+}
+
+/// The records in whole lines from anywhere in a file, numbered from the first of those lines.
+fn records(reader: &Reader, lines: &[u8]) -> Vec<Record> {
+    reader.successor(Path::new(&reader.origin().file)).records(lines)
+}
+
+fn shown(record: Record, origin: &Origin, line: Option<u64>) -> LogRecord {
+    let Record { time, level, mut text, families, .. } = record;
+    if text.len() > LONGEST_RECORD {
+        text.truncate(text.floor_char_boundary(LONGEST_RECORD));
+        text.push_str(" ...");
+    }
+    let (host, daemon, file) = (origin.host.clone(), origin.daemon, origin.file.clone());
+    LogRecord { time, host, daemon, level, file, line, text, families }
+}

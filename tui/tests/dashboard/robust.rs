@@ -1,0 +1,85 @@
+//! Whatever the logs hold, the agent does or the user presses.
+
+use std::time::Duration;
+
+use regionwatch_engine::protocol::Request;
+use regionwatch_engine::report::Report;
+use regionwatch_tui::Options;
+
+use crate::screens::VIEWS;
+use crate::{Desk, cluster};
+
+const HOSTILE: &str = "\x1b[2J\x1b]0;title\x07\r\u{9b}1m\t区域服务器 \u{202e}é 👩‍👩‍👧 ❤️ 🇫🇷 ";
+
+fn hostile_desk(size: (u16, u16)) -> Desk {
+    let mut report = cluster::report(6);
+    let spoil = |text: &mut String| *text = format!("{HOSTILE}{text}{}", HOSTILE.repeat(9));
+    report.cluster.iter_mut().chain(&mut report.balance.reasons).for_each(spoil);
+    report.servers.iter_mut().for_each(|server| server.name.insert_str(0, HOSTILE));
+    for incident in &mut report.incidents {
+        [&mut incident.title, &mut incident.explanation].into_iter().for_each(spoil);
+        incident.advice.iter_mut().for_each(spoil);
+        for step in &mut incident.timeline {
+            spoil(&mut step.title);
+            step.evidence.iter_mut().flat_map(|e| [&mut e.text, &mut e.file]).for_each(spoil);
+        }
+    }
+    let mut desk = Desk::with(report, size, Options::default());
+    desk.log.iter_mut().for_each(|record| spoil(&mut record.text));
+    desk
+}
+
+#[test]
+fn escape_sequences_and_wide_characters_stay_inside_their_panels() {
+    for (name, keys) in VIEWS {
+        let buffer = hostile_desk((80, 24)).press(keys).buffer();
+        let is_unsafe = |c: char| c.is_control() || "\u{202e}\u{200d}\u{fe0f}".contains(c);
+        assert!(!buffer.content.iter().any(|cell| cell.symbol().contains(is_unsafe)), "{name}");
+        for y in 2..22 {
+            assert!("│╮╯".contains(buffer[(79, y)].symbol()), "{name}, row {y}");
+        }
+    }
+}
+
+#[test]
+fn an_agent_that_goes_away_leaves_a_stale_screen_until_it_is_back() {
+    let mut desk = Desk::new(cluster::report(6));
+    desk.app.set_clock(cluster::NOW + Duration::from_secs(2));
+    desk.app.answer(&Request::Report, Err("connection refused".into()));
+    desk.shows("STALE").shows("2 s old").shows("connection refused").lacks("live");
+    desk.shows("rs3 aborted").exchange().lacks("STALE");
+
+    desk.app.set_clock(cluster::NOW + Duration::from_secs(32));
+    desk.shows("30 s old").shows("not answering");
+}
+
+#[test]
+fn an_agent_that_has_stopped_reading_is_not_shown_as_calm() {
+    let mut report = Report { incidents: Vec::new(), ..cluster::report(2) };
+    report.balance = Default::default();
+    let mut desk = Desk::new(report);
+    desk.shows("✓ OK").report.agent.as_mut().unwrap().last_poll = Some(cluster::ago(300));
+    desk.exchange().shows("last read its logs 5 min ago").lacks("✓ OK");
+}
+
+#[test]
+fn no_keys_at_no_size_can_break_it() {
+    let keys = "12345\t\n\n\n\x1b\x1bjjjkkgGhl /?asSroLxXmHDFnNzvi\x06\x02";
+    for seed in 0..40 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut desk = hostile_desk((80, 24));
+        for _ in 0..120 {
+            match random.u8(..20) {
+                0 => desk.size = (random.u16(..220), random.u16(..70)),
+                1 => desk.size = (random.u16(50..54), random.u16(14..17)),
+                2 => desk.report = cluster::report(random.choice([0, 1, 3, 40, 300]).unwrap()),
+                3 => desk.report.incidents.truncate(random.usize(..3)),
+                4 => desk.log.truncate(random.usize(..100)),
+                _ => {}
+            }
+            desk.press(&random.choice(keys.chars().collect::<Vec<_>>()).unwrap().to_string());
+        }
+        (desk.size, desk.report) = ((80, 24), cluster::report(3));
+        desk.press("\x1b\x1b1").shows("rs3 aborted").shows("Failures");
+    }
+}
