@@ -183,7 +183,7 @@ fn findings_are_jumped_to_and_stack_traces_unfold() {
     desk.press("Gg").press(&"j".repeat(40)).press(ENTER).shows("frame0.");
     let seen: String = (0..110).map(|_| desk.press("j").screen()).collect();
     assert!((0..100).all(|frame| seen.contains(&format!("frame{frame}."))));
-    desk.shows("number 41");
+    assert!(desk.selection().1.contains("Finished flush"), "it moves on at the end of the trace");
 }
 
 #[test]
