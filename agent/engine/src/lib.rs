@@ -1,6 +1,8 @@
 //! Turns events and time into a report and notifications. It does no I/O and reads no clock.
 
 pub mod alerts;
+mod balance;
+pub mod cluster;
 mod condition;
 pub mod nic;
 pub mod protocol;

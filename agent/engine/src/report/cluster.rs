@@ -43,6 +43,8 @@ pub struct Server {
     pub state: ServerState,
     /// System regions included.
     pub regions: u64,
+    /// False where `regions` is only a lower bound, because the logs begin too late.
+    pub regions_exact: bool,
     /// Null without capacity rules.
     pub limit: Option<u64>,
     /// Its fair share of the regions, where the placement is known.
@@ -97,9 +99,13 @@ pub struct Balance {
     pub verdict: Verdict,
     /// Whole sentences, the deciding one first.
     pub reasons: Vec<String>,
+    /// What to know before acting: doubtful capacity rules, a balancer that would undo the moves.
+    pub warnings: Vec<String>,
     /// Regions over capacity, from 0 to 1. Null without capacity rules.
     pub fill: Option<f64>,
     pub moves: Vec<Move>,
+    /// Further moves that a limit on their number leaves for a later step.
+    pub moves_deferred: u64,
     /// Every live server's regions before and after the moves.
     pub outcome: Vec<Outcome>,
     /// Store file bytes that the moves would take away from their local disks, where known.

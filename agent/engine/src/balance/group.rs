@@ -1,0 +1,205 @@
+//! The servers that share regions with one another: a region server group, or the whole cluster.
+
+use std::collections::{HashMap, HashSet};
+
+use regionwatch_patterns::Time;
+
+use super::health::Trouble;
+use super::plan::{Item, Layout, Node, Pile, Step};
+use super::shares::{Share, round};
+use crate::cluster::ServerId;
+use crate::cluster::picture::{Picture, Placed};
+
+pub struct Member<'a> {
+    pub id: ServerId,
+    pub name: &'a str,
+    pub host: &'a str,
+    pub limit: Option<u64>,
+    pub regions: u64,
+    pub trouble: Option<&'a Trouble<'a>>,
+    pub excluded: bool,
+    // The rest is filled in by `Judged::new`.
+    pub share: Share,
+    pub band: (u64, u64),
+    /// Its share in whole regions.
+    pub target: u64,
+}
+
+impl Member<'_> {
+    pub fn is_above_band(&self) -> bool {
+        self.regions > self.band.1
+    }
+
+    pub fn is_outside_band(&self) -> bool {
+        self.is_above_band() || self.regions < self.band.0
+    }
+
+    pub fn is_overloaded(&self) -> bool {
+        self.trouble.is_some() && self.regions > self.share.ceiling()
+    }
+
+    pub fn is_sick(&self) -> bool {
+        self.trouble.is_some_and(|trouble| !trouble.is_blamed_on_load()) && !self.is_overloaded()
+    }
+
+    fn receives(&self) -> bool {
+        !(self.excluded || self.is_sick() || self.is_overloaded())
+    }
+}
+
+pub struct Judged<'a> {
+    pub name: Option<&'a str>,
+    pub members: Vec<Member<'a>>,
+    /// Indices into the picture's regions, in the order of the planner's items.
+    regions: Vec<u32>,
+    items: Vec<Item>,
+    pub piles: Vec<Pile>,
+    /// The servers that may take regions are uneven among themselves, so moving would help.
+    pub can_gain: bool,
+    pub steps: Vec<Step>,
+}
+
+impl<'a> Judged<'a> {
+    pub fn new(
+        name: Option<&'a str>,
+        mut members: Vec<Member<'a>>,
+        picture: &Picture,
+        slop: f32,
+        may_move: bool,
+    ) -> Judged<'a> {
+        let (regions, items) = items(&members, picture);
+        let mut hosts = HashMap::new();
+        let mut node = |member: &Member<'a>| {
+            let next = hosts.len() as u32;
+            Node {
+                weight: member.limit.unwrap_or(1),
+                host: *hosts.entry(member.host).or_insert(next),
+                receives: true,
+                unnamed: picture.cluster.servers[member.id].unnamed,
+            }
+        };
+        let mut nodes: Vec<Node> = members.iter().map(&mut node).collect();
+
+        let held: Vec<u64> = members.iter().map(|member| member.regions).collect();
+        let weights: Vec<u64> = nodes.iter().map(|node| node.weight).collect();
+        let fair = super::shares::divide(held.iter().sum(), &weights, |_| None);
+        let targets = round(&fair, &held, |at| fair[at].fraction);
+        for (at, member) in members.iter_mut().enumerate() {
+            (member.share, member.band, member.target) =
+                (fair[at], fair[at].band(slop), targets[at]);
+            nodes[at].receives = member.receives();
+        }
+
+        let layout = Layout::new(&nodes, &items);
+        let piles = layout.piles(&fair);
+        let uneven = !piles.is_empty() || members.iter().any(Member::is_outside_band);
+        let reachable = layout.reachable_shares();
+        let outside = |(share, held): (&Share, &u64)| {
+            let (least, most) = share.band(slop);
+            !(least..=most).contains(held)
+        };
+        let can_gain = uneven
+            && (reachable.iter().zip(&held).any(outside) || !layout.piles(&reachable).is_empty());
+        let steps = if can_gain && may_move { layout.plan() } else { Vec::new() };
+        Judged { name, members, regions, items, piles, can_gain, steps }
+    }
+
+    pub fn totals_are_uneven(&self) -> bool {
+        self.members.iter().any(Member::is_outside_band)
+    }
+
+    pub fn is_uneven(&self) -> bool {
+        self.totals_are_uneven() || !self.piles.is_empty()
+    }
+
+    pub fn has_unequal_capacity(&self) -> bool {
+        self.members.windows(2).any(|pair| pair[0].limit != pair[1].limit)
+    }
+
+    pub fn placed<'p>(&self, step: Step, picture: &Picture<'p>) -> Placed<'p> {
+        picture.regions[self.regions[step.item as usize] as usize]
+    }
+
+    /// Whether some regions cannot be planned for, because their replicas cannot be told apart.
+    pub fn has_pinned(&self) -> bool {
+        self.items.iter().any(|item| item.pinned)
+    }
+
+    /// For each member outside the band or under a pile, since when it has surely been so.
+    ///
+    /// The past is not stored, so this counts only regions that have not moved since, and goes
+    /// no further back than the last change of servers.
+    pub fn uneven_since(&self, picture: &Picture, slop: f32) -> Vec<Option<Time>> {
+        let mut arrivals = vec![Vec::new(); self.members.len()];
+        let mut piled: Vec<Vec<Time>> = vec![Vec::new(); self.piles.len()];
+        let pile_of: HashMap<_, _> =
+            self.piles.iter().enumerate().map(|(at, pile)| ((pile.node, pile.table), at)).collect();
+        for (item, &at) in self.items.iter().zip(&self.regions) {
+            let (node, since) = (item.node as usize, picture.regions[at as usize].since);
+            arrivals[node].push(since);
+            if let Some(&pile) = item.table.and_then(|table| pile_of.get(&(node, table))) {
+                piled[pile].push(since);
+            }
+        }
+        let mut all = arrivals.concat();
+        all.sort_unstable();
+        let nth = |times: &mut Vec<Time>, n: u64| {
+            ((n as usize) < times.len()).then(|| *times.select_nth_unstable(n as usize).1)
+        };
+        let membership = picture.last_change_of_servers();
+        let mut since: Vec<Option<Time>> = (self.members.iter().zip(&mut arrivals))
+            .map(|(member, arrivals)| {
+                let began = if member.is_above_band() {
+                    nth(arrivals, member.band.1)
+                } else {
+                    // When the cluster had grown enough for this server to be short.
+                    let enough = (member.regions + 1) as f64 / (1.0 - f64::from(slop));
+                    let needed = (enough / member.share.exact() * all.len() as f64) as usize;
+                    let grown = all.get(needed.min(all.len().saturating_sub(1))).copied();
+                    grown.max(Some(picture.servers[member.id as usize].last_loss))
+                };
+                member.is_outside_band().then(|| began.unwrap_or(membership).max(membership))
+            })
+            .collect();
+        for (pile, arrivals) in self.piles.iter().zip(&mut piled) {
+            let began = nth(arrivals, pile.held - 1).map(|began| began.max(membership));
+            since[pile.node] = since[pile.node].or(began);
+        }
+        since
+    }
+}
+
+fn items(members: &[Member], picture: &Picture) -> (Vec<u32>, Vec<Item>) {
+    let mut node_of = vec![None; picture.servers.len()];
+    for (node, member) in (0..).zip(members) {
+        node_of[member.id as usize] = Some(node);
+    }
+    let own = || {
+        let regions = (0u32..).zip(&picture.regions);
+        regions.filter_map(|(at, placed)| Some((at, placed, node_of[placed.server as usize]?)))
+    };
+    let replicas = own().map(|(_, placed, _)| placed.region).filter(|region| region.replica);
+    let replicated: HashSet<_> = replicas.filter_map(|region| region.table).collect();
+    // `/jmx` tells that a region is a replica, but not of which.
+    let unpaired: HashSet<_> = (own().map(|(_, placed, _)| placed.region))
+        .filter(|region| region.range.is_none())
+        .filter_map(|region| region.table.filter(|table| replicated.contains(table)))
+        .collect();
+    let system = picture.system_tables();
+    own()
+        .map(|(at, placed, node)| {
+            let (region, table) = (placed.region, placed.region.table);
+            let figures = region.figures.unwrap_or_default();
+            let item = Item {
+                node,
+                table,
+                replicas: region.range.filter(|_| table.is_some_and(|t| replicated.contains(&t))),
+                system: table.is_some_and(|table| system[table as usize]),
+                pinned: table.is_some_and(|table| unpaired.contains(&table)),
+                locality: figures.locality.unwrap_or(1.0).abs(),
+                size: figures.size_kib.unwrap_or(0),
+            };
+            (at, item)
+        })
+        .unzip()
+}

@@ -1,0 +1,70 @@
+//! Which servers are failing, by the incidents that name them.
+
+use regionwatch_patterns::{Severity, Time, is_server_name, same_host};
+
+use super::THRESHOLDS;
+use crate::cluster::ServerName;
+use crate::report::Incident;
+
+/// An incident that is open or has only just ended, and the servers that it leaves in doubt.
+pub struct Trouble<'a> {
+    pub incident: &'a Incident,
+    subjects: Vec<&'a str>,
+}
+
+pub fn troubles(incidents: &[Incident], now: Time) -> Vec<Trouble<'_>> {
+    let recent = |incident: &&Incident| {
+        let ended = incident.end.or(incident.last_evidence);
+        incident.is_open() || ended.is_some_and(|end| now.since(end) <= THRESHOLDS.sick_for)
+    };
+    let blames = |incident: &&Incident| incident.families.iter().any(|family| is_fault(family));
+    let trouble = |incident| Trouble { incident, subjects: subjects(incident) };
+    incidents.iter().filter(recent).filter(blames).map(trouble).collect()
+}
+
+fn is_fault(family: &str) -> bool {
+    !THRESHOLDS.blameless_families.iter().any(|blameless| blameless == family)
+}
+
+/// The server of the root cause, and those that suffered more than a failure to reach it.
+fn subjects(incident: &Incident) -> Vec<&str> {
+    let suffered = |server: &str| {
+        incident.timeline.iter().any(|step| {
+            step.server.as_deref() == Some(server)
+                && step.severity >= Severity::Warning
+                && step.family != "network"
+                && is_fault(&step.family)
+        })
+    };
+    let servers = incident.servers.iter().map(String::as_str).enumerate();
+    servers.filter(|&(at, server)| at == 0 || suffered(server)).map(|(_, name)| name).collect()
+}
+
+impl Trouble<'_> {
+    /// Whether it names this very server, or its host.
+    pub fn names(&self, server: &str) -> bool {
+        let is = |subject: &str| {
+            subject == server || (!is_server_name(subject) && same_host(subject, server))
+        };
+        self.subjects.iter().any(|subject| is(subject))
+    }
+
+    /// Whether it casts doubt on a server. A restart mends a death, but not what caused it.
+    pub fn touches(&self, server: &str) -> bool {
+        let address = |name| ServerName::parse(name).map(|name| name.address());
+        let has_cause = self.incident.root_cause != "server-down";
+        self.names(server)
+            || (has_cause
+                && self.subjects.iter().any(|subject| address(subject) == address(server)))
+    }
+
+    /// Whether too many regions are already held to be its cause.
+    pub fn is_blamed_on_load(&self) -> bool {
+        self.incident.root_cause == "imbalance"
+    }
+
+    /// Whether too many regions could be its cause.
+    pub fn could_be_load(&self) -> bool {
+        self.is_blamed_on_load() || THRESHOLDS.load_families.contains(&self.incident.root_cause)
+    }
+}

@@ -1,0 +1,132 @@
+//! Reasons to move nothing for now.
+
+use regionwatch_patterns::{Time, spoken};
+
+use super::words::{count, list};
+use super::{Settings, THRESHOLDS};
+use crate::cluster::Refusal;
+use crate::cluster::picture::Picture;
+
+pub struct Hold {
+    pub reason: String,
+    /// The imbalance is the effect of servers coming and going, and no fault of its own.
+    pub passing: bool,
+}
+
+pub fn holds(picture: &Picture, settings: &Settings) -> Vec<Hold> {
+    let refusal = refusal(picture, settings);
+    let dead_server = dead_server(picture).or_else(|| {
+        let (time, _) = refusal.filter(|(_, why)| *why == Refusal::DeadServer)?;
+        let recovered = picture.cluster.servers.iter().filter_map(|(.., server)| server.recovered);
+        (recovered.max() < Some(time)).then(|| {
+            format!(
+                "HBase's balancer refused to run at {} because a dead server is still being \
+                 processed. Wait for that, or find in the master's log what holds it up.",
+                settings.clock(time)
+            )
+        })
+    });
+    let passing = [dead_server, rolling_restart(picture)].into_iter().flatten();
+    let mut holds: Vec<Hold> = passing.map(|reason| Hold { reason, passing: true }).collect();
+    let stuck = in_transition(picture, settings, refusal);
+    holds.extend(stuck.map(|reason| Hold { reason, passing: false }));
+    holds
+}
+
+/// The balancer's last refusal, if it would still give it.
+fn refusal(picture: &Picture, settings: &Settings) -> Option<(Time, Refusal)> {
+    let balancer = &picture.cluster.balancer;
+    balancer.refusal.filter(|&(time, _)| {
+        Some(time) >= balancer.last_looked().max(picture.term())
+            && picture.now.since(time) <= settings.lasting()
+    })
+}
+
+fn dead_server(picture: &Picture) -> Option<String> {
+    let pending = || {
+        (0..).zip(&picture.servers).filter(|&(id, standing)| {
+            standing.orphans > 0
+                && picture.cluster.servers[id].recovered.is_none()
+                && standing.gone >= picture.term()
+        })
+    };
+    let orphans: u64 = pending().map(|(_, standing)| standing.orphans).sum();
+    (orphans > 0).then(|| {
+        format!(
+            "The master is still processing the loss of {}, with {} not yet open elsewhere. The \
+             balancer will not run until it has finished.",
+            list(pending().map(|(id, _)| picture.name(id))),
+            count(orphans, "region")
+        )
+    })
+}
+
+fn in_transition(
+    picture: &Picture,
+    settings: &Settings,
+    refusal: Option<(Time, Refusal)>,
+) -> Option<String> {
+    const MEND: &str = "Let them settle first; if they do not, see Regions in Transition on the \
+                        master's web page.";
+    let (regions, since) = picture.in_transition();
+    if regions > 0 {
+        let age =
+            since.map(|since| format!(", the oldest for {}", spoken(picture.now.since(since))));
+        return Some(format!(
+            "{} in transition{}, so the balancer would refuse to run. {MEND}",
+            count(regions, "region") + if regions == 1 { " is" } else { " are" },
+            age.unwrap_or_default()
+        ));
+    }
+    // A refusal tells of regions that the logs may not show, until something has settled.
+    let (time, Refusal::InTransition(regions)) = refusal? else { return None };
+    let settled = picture.cluster.changed > time || picture.transitions_counted() >= Some(time);
+    (!settled).then(|| {
+        format!(
+            "HBase's balancer refused to run at {} because of {} in transition. {MEND}",
+            settings.clock(time),
+            count(regions, "region")
+        )
+    })
+}
+
+/// Servers are restarting one after another, and some have yet to.
+fn rolling_restart(picture: &Picture) -> Option<String> {
+    let step = THRESHOLDS.rolling_restart.step;
+    let records = &picture.cluster.servers;
+    let mut restarts: Vec<(Time, Option<Time>, u32)> = (0..)
+        .zip(&picture.servers)
+        .filter(|&(id, _)| records[id].seen.is_some() && !records[id].crashed)
+        .filter_map(|(id, standing)| {
+            let back = standing.successor.and_then(|next| records[next].seen).map(|seen| seen.0);
+            Some((standing.gone?, back, id))
+        })
+        .filter(|&(gone, ..)| Some(gone) > picture.cluster_stopped().map(|stop| stop + step))
+        .collect();
+    restarts.sort_unstable();
+
+    let &(mut earliest, back, latest) = restarts.last()?;
+    let mut rolled = vec![picture.address(latest)];
+    for &(gone, back, id) in restarts.iter().rev().skip(1) {
+        // Each was back when the next went.
+        let in_turn = |back: Time| back <= earliest && back.since(gone) <= step;
+        if back.is_some_and(|back| in_turn(back) && earliest.since(back) <= step) {
+            earliest = gone;
+            rolled.push(picture.address(id));
+        }
+    }
+    rolled.sort_unstable();
+    rolled.dedup();
+    let waiting = picture.live().filter(|&id| records[id].seen.is_some_and(|s| s.0 < earliest));
+    let waiting = waiting.count() as u64;
+    let last_step = back.unwrap_or(restarts.last()?.0);
+    let under_way =
+        rolled.len() > 1 && (waiting > 0 || back.is_none()) && picture.now.since(last_step) <= step;
+    under_way.then(|| {
+        format!(
+            "A rolling restart is under way: {} have gone down in turn, with {waiting} to go. \
+             Balance when it has finished.",
+            count(rolled.len() as u64, "server")
+        )
+    })
+}

@@ -1,0 +1,158 @@
+//! Where regions live and how loaded they are, from logs and from the cluster's own listings.
+//!
+//! This module only remembers. `picture` works out what holds now and how much of it is certain,
+//! and `crate::balance` judges that.
+
+mod balancer;
+mod history;
+mod names;
+mod observe;
+pub(crate) mod picture;
+pub mod read;
+mod region;
+mod server;
+mod snapshot;
+mod table;
+mod writes;
+
+use std::collections::BTreeMap;
+
+use regionwatch_patterns::Time;
+use serde::{Deserialize, Serialize};
+
+pub use crate::balance::{Assessment, Capacity, CapacityError, Group, Settings, script};
+pub(crate) use balancer::{Balancer, Refusal};
+use history::History;
+pub use names::{RegionId, RegionName, ServerName};
+pub(crate) use region::Region;
+use region::{Stay, Transit};
+pub(crate) use server::{Server, ServerId};
+use snapshot::KnownRoster;
+pub use snapshot::{RegionSample, Roster, ServerSample, Snapshot};
+pub(crate) use table::TableId;
+use table::{Register, Table};
+pub(crate) use writes::Burst;
+
+/// Past these, further names are ignored and the verdict is `unknown`.
+pub const MAX_SERVERS: usize = 20_000;
+pub const MAX_REGIONS: usize = 2_000_000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    pub(crate) servers: Register<Server>,
+    pub(crate) tables: Register<Table>,
+    regions: BTreeMap<RegionId, Region>,
+    /// Regions that the master is opening or closing.
+    transits: BTreeMap<RegionId, Transit>,
+    /// Regions first seen leaving a server: proof that the logs miss part of that server's life.
+    strangers: BTreeMap<RegionId, Stay>,
+    pub(crate) bursts: BTreeMap<RegionId, Burst>,
+    history: History,
+    pub(crate) balancer: Balancer,
+    roster: Option<KnownRoster>,
+    /// The region server inside each standalone master, by the log's stream.
+    embedded: BTreeMap<String, String>,
+    /// When region server groups were last seen in use.
+    groups_seen: Option<Time>,
+    /// The version that the cluster's own listing gave.
+    version: Option<String>,
+    /// When a region last opened or closed, or a server came or went.
+    pub(crate) changed: Time,
+    /// The latest time in any log.
+    #[serde(skip)]
+    latest: Time,
+    overflowed: bool,
+}
+
+impl Cluster {
+    /// The HBase version, where a status dump gave it.
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+
+    /// The server that last held a region, given by its encoded or full name.
+    pub fn server_of(&self, region: &str) -> Option<&str> {
+        let stay = self.regions.get(&RegionName::parse(region)?.id)?.opened?;
+        Some(self.servers.name(stay.server))
+    }
+
+    /// Whether a server's regions were moved away before it went, as a graceful stop does.
+    pub fn was_drained(&self, server: &str) -> bool {
+        let Some(id) = self.servers.find(server) else { return false };
+        let record = &self.servers[id];
+        let Some(gone) = record.gone else { return false };
+        let just_before = |time: Time| time <= gone && gone.since(time) <= server::DRAIN_WINDOW;
+        let shed = self.regions.values().filter_map(|region| region.left(id)).any(just_before);
+        let emptied_by_hand = record.unloaded.is_some_and(just_before);
+        let count_is_whole = record.told_regions.is_some() || self.has_whole_life(id);
+        self.held_when_lost(id, gone) == 0 && (emptied_by_hand || (shed && count_is_whole))
+    }
+
+    /// How many regions a server held when it went, where that is known.
+    pub fn regions_when_lost(&self, server: &str) -> Option<usize> {
+        let id = self.servers.find(server)?;
+        let record = &self.servers[id];
+        let gone = record.gone?;
+        let known =
+            record.told_regions.is_some() || record.listed.is_some() || self.has_whole_life(id);
+        known.then(|| self.held_when_lost(id, gone))
+    }
+
+    fn held_when_lost(&self, id: ServerId, gone: Time) -> usize {
+        let record = &self.servers[id];
+        let held = || self.regions.values().filter(|region| region.was_on(id, gone)).count();
+        record.told_regions.unwrap_or_else(|| held() + record.orphans_moved_on)
+    }
+
+    /// Drops closed regions and departed servers that nothing has mentioned since `time`.
+    pub fn forget_before(&mut self, time: Time) {
+        let gone_long_ago: Vec<bool> = (self.departures().into_iter())
+            .map(|departure| departure.is_some_and(|gone| gone < time))
+            .collect();
+        let tables = &self.tables;
+        self.regions.retain(|_, region| {
+            let home = region.home(tables).filter(|stay| !gone_long_ago[stay.server as usize]);
+            home.is_some() || region.last_change() >= time
+        });
+        let server_ids = self.servers.retain(|id| !gone_long_ago[id as usize]);
+        let mut used = vec![false; self.tables.len()];
+        for table in self.regions.values().filter_map(|region| region.table) {
+            used[table as usize] = true;
+        }
+        let table_ids = self.tables.retain(|id| used[id as usize]);
+        for region in self.regions.values_mut() {
+            region.renumber(&server_ids, &table_ids);
+        }
+        self.strangers.retain(|_, stay| stay.renumber(&server_ids));
+        self.transits.retain(|id, _| self.regions.contains_key(id));
+        self.bursts.retain(|_, burst| burst.last >= time);
+        self.embedded.retain(|_, server| self.servers.find(server).is_some());
+        self.overflowed &= self.regions.len() >= MAX_REGIONS || self.servers.len() >= MAX_SERVERS;
+    }
+
+    /// The record of a server, made if the name is valid and there is room.
+    fn server_id(&mut self, name: &str) -> Option<ServerId> {
+        if let Some(id) = self.servers.find(name) {
+            return Some(id);
+        }
+        ServerName::parse(name)?;
+        self.overflowed |= self.servers.len() >= MAX_SERVERS;
+        (self.servers.len() < MAX_SERVERS).then(|| self.servers.add(name))
+    }
+
+    /// The record of a region, made if there is room, and told what its name says.
+    fn region_mut(&mut self, name: &RegionName) -> Option<&mut Region> {
+        if self.regions.len() >= MAX_REGIONS && !self.regions.contains_key(&name.id) {
+            self.overflowed = true;
+            return None;
+        }
+        let region = self.regions.entry(name.id).or_default();
+        if let (None, Some(table)) = (region.table, name.table()) {
+            region.table = Some(self.tables.find(table).unwrap_or_else(|| self.tables.add(table)));
+        }
+        region.range = region.range.or(name.range);
+        region.replica |= name.replica;
+        Some(region)
+    }
+}
