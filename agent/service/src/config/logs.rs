@@ -1,7 +1,8 @@
 //! `[logs]`: what to read.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer, de};
 
@@ -28,6 +29,25 @@ impl Logs {
         }
         self.exclude.iter().try_for_each(|pattern| check_pattern("logs.exclude", pattern))
     }
+}
+
+/// The name and text of each `*.toml` file in a folder, in order of name.
+pub fn signature_files(folder: &Path) -> anyhow::Result<Vec<(String, String)>> {
+    let entries = std::fs::read_dir(folder)
+        .with_context(|| format!("cannot read the signatures in {}", folder.display()))?;
+    let mut files = Vec::new();
+    for entry in entries {
+        let path = entry?.path();
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) && !is_hidden
+        {
+            let name = path.display().to_string();
+            let text = crate::text::read(&path).with_context(|| format!("cannot read {name}"))?;
+            files.push((name, text));
+        }
+    }
+    files.sort();
+    Ok(files)
 }
 
 fn check_pattern(key: &str, pattern: &str) -> Result<(), Mistake> {

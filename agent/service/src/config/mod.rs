@@ -11,9 +11,11 @@ mod mistake;
 mod store;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::tz::TimeZone;
+use regionwatch_patterns::Catalogue;
 use serde::Deserialize;
 
 pub use alerts::*;
@@ -106,6 +108,12 @@ impl Config {
     /// The zone of the times in the logs.
     pub fn zone(&self) -> TimeZone {
         self.logs.timezone.clone().unwrap_or_else(TimeZone::system)
+    }
+
+    /// The built-in signatures, with those in `logs.signatures_dir`.
+    pub fn catalogue(&self) -> anyhow::Result<Arc<Catalogue>> {
+        let Some(folder) = &self.logs.signatures_dir else { return Ok(Catalogue::builtin()) };
+        Ok(Catalogue::with_user_files(&signature_files(folder)?)?)
     }
 
     /// What this agent calls its host.
