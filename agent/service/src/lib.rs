@@ -4,6 +4,7 @@ pub mod config;
 pub mod logview;
 pub mod net;
 pub mod outbox;
+pub mod poll;
 pub mod tail;
 pub mod text;
 

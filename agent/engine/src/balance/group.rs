@@ -17,6 +17,8 @@ pub struct Member<'a> {
     pub limit: Option<u64>,
     pub regions: u64,
     pub trouble: Option<&'a Trouble<'a>>,
+    /// It held too many regions when its trouble began, whatever it holds now.
+    pub was_overloaded: bool,
     pub excluded: bool,
     // The rest is filled in by `Judged::new`.
     pub share: Share,
@@ -39,7 +41,7 @@ impl Member<'_> {
     }
 
     pub fn is_sick(&self) -> bool {
-        self.trouble.is_some_and(|trouble| !trouble.is_blamed_on_load()) && !self.is_overloaded()
+        self.trouble.is_some() && !self.was_overloaded && !self.is_overloaded()
     }
 
     fn receives(&self) -> bool {

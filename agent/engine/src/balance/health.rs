@@ -58,13 +58,8 @@ impl Trouble<'_> {
                 && self.subjects.iter().any(|subject| address(subject) == address(server)))
     }
 
-    /// Whether too many regions are already held to be its cause.
-    pub fn is_blamed_on_load(&self) -> bool {
-        self.incident.root_cause == "imbalance"
-    }
-
     /// Whether too many regions could be its cause.
     pub fn could_be_load(&self) -> bool {
-        self.is_blamed_on_load() || THRESHOLDS.load_families.contains(&self.incident.root_cause)
+        THRESHOLDS.load_families.contains(&self.incident.root_cause)
     }
 }

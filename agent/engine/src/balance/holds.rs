@@ -38,7 +38,7 @@ fn refusal(picture: &Picture, settings: &Settings) -> Option<(Time, Refusal)> {
     let balancer = &picture.cluster.balancer;
     balancer.refusal.filter(|&(time, _)| {
         Some(time) >= balancer.last_looked().max(picture.term())
-            && picture.now.since(time) <= settings.lasting()
+            && picture.now.since(time) <= settings.lasting(picture.cluster)
     })
 }
 

@@ -1,6 +1,6 @@
 //! When an imbalance becomes a finding, and when an incident.
 
-use regionwatch_patterns::{Fields, Severity, Time, spoken};
+use regionwatch_patterns::{Fields, Severity, spoken};
 
 use super::group::{Judged, Member};
 use super::health::Trouble;
@@ -21,7 +21,8 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
         picture.cluster.balancer.switched_off().is_some() && settings.capacity.is_none();
     let is_effect = !group.can_gain || judge.holds.iter().any(|hold| hold.passing);
     let began = since.iter().flatten().min().copied().unwrap_or(picture.now);
-    let alerts = !deliberate && !is_effect && picture.now.since(began) > settings.lasting();
+    let alerts =
+        !deliberate && !is_effect && picture.now.since(began) > settings.lasting(picture.cluster);
 
     let condition = |signature: &str, at: Option<usize>, alerts: bool| Condition {
         signature: signature.into(),
@@ -49,9 +50,17 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
     };
 
     let above = || (0..group.members.len()).filter(|&at| group.members[at].is_above_band());
-    let fails = |&at: &usize| group.members[at].trouble.is_some_and(Trouble::could_be_load);
-    let mut conditions: Vec<Condition> =
-        above().filter(fails).map(|at| overloaded(at, true)).collect();
+    let failing = |at: usize| {
+        let member = &group.members[at];
+        let incident = member.trouble.filter(|trouble| trouble.could_be_load())?.incident;
+        // A listing tells nothing of how long regions have been where they are.
+        let listed = picture.cluster.servers[member.id].listed.is_some();
+        let onset = if listed { picture.last_logged_change_of_servers() } else { since[at] };
+        let explains = onset.zip(incident.last_evidence).is_none_or(|(onset, last)| onset <= last);
+        let since = onset.max(incident.start.filter(|_| listed));
+        explains.then(|| Condition { since, ..overloaded(at, true) })
+    };
+    let mut conditions: Vec<Condition> = above().filter_map(failing).collect();
     if conditions.is_empty() {
         // The server that has been too full for longest, so that the incident stays with one.
         conditions.push(match (above().min_by_key(|&at| since[at]), group.piles.first()) {
@@ -68,30 +77,73 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
     conditions
 }
 
-/// A server that died overloaded has no regions now, but the overload is still why it died.
-pub fn fatal_overload(
+/// Finds the servers that were overloaded when their trouble began. They may since have shed
+/// regions or died, but the overload is still the cause, and does not make them sick.
+pub fn earlier_overloads<'a>(
     judge: &Judge,
-    group: &Judged,
-    gone: &Member,
-    when: Time,
-) -> Option<Condition> {
-    let cluster = judge.picture.cluster;
-    let regions = cluster.regions_when_lost(gone.name)? as u64;
-    let lived_then = |member: &&Member| cluster.servers[member.id].seen.is_some_and(|s| s.0 < when);
-    let peers = group.members.iter().filter(lived_then);
-    let weights: Vec<u64> = [gone].into_iter().chain(peers).map(|m| m.limit.unwrap_or(1)).collect();
-    let total = group.members.iter().map(|member| member.regions).sum::<u64>()
-        + judge.picture.servers[gone.id as usize].orphans;
-    let share = divide(total, &weights, |_| None)[0];
-    let (name, target) = (gone.name, share.exact().round());
-    (regions > share.band(judge.settings.slop).1).then(|| Condition {
-        signature: "server-over-share".into(),
-        server: Some(name.to_owned()),
-        key: group.name.unwrap_or_default().into(),
-        since: gone.trouble.and_then(|trouble| trouble.incident.start),
-        severity: Some(Severity::Warning),
-        fields: Fields::default().with("regions", regions).with("share", target),
-        source: SOURCE.into(),
-        text: format!("{name} held {regions} regions for a share of {target} when it went."),
-    })
+    group: Option<&str>,
+    members: &mut [Member<'a>],
+    lost: impl Iterator<Item = Member<'a>>,
+) -> Vec<Condition> {
+    let (picture, cluster) = (judge.picture, judge.picture.cluster);
+    let began = |member: &Member| {
+        member.trouble.filter(|t| t.could_be_load() && t.names(member.name))?.incident.start
+    };
+    let lost: Vec<Member> = lost.collect();
+    let mut times = vec![None; picture.servers.len()];
+    for member in members.iter().chain(&lost) {
+        times[member.id as usize] = began(member);
+    }
+    if times.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let held = picture.held_at(&times);
+    let orphans = lost.iter().map(|member| picture.servers[member.id as usize].orphans);
+    let total: u64 = members.iter().map(|member| member.regions).chain(orphans).sum();
+
+    let overload = |member: &Member| {
+        let time = times[member.id as usize]?;
+        let lived_then = |peer: &&Member| {
+            let server = &cluster.servers[peer.id];
+            // A listing shows that a server is there, not that it has only just come.
+            let came_later = server.registered.or(server.seen.filter(|_| server.logged_start));
+            server.seen.is_some()
+                && came_later.is_none_or(|(first, _)| first <= time)
+                && picture.servers[peer.id as usize].gone.is_none_or(|gone| gone >= time)
+        };
+        Some(&member).filter(|member| lived_then(member))?;
+        let peers =
+            members.iter().chain(&lost).filter(lived_then).filter(|peer| peer.id != member.id);
+        let weights: Vec<u64> =
+            [member].into_iter().chain(peers).map(|m| m.limit.unwrap_or(1)).collect();
+        let share = divide(total, &weights, |_| None)[0];
+        let regions = match picture.servers[member.id as usize].live {
+            true => held[member.id as usize],
+            false => cluster.regions_when_lost(member.name)? as u64,
+        };
+        let (name, target) = (member.name, share.exact().round());
+        (regions > share.band(judge.settings.slop).1).then(|| Condition {
+            signature: "server-over-share".into(),
+            server: Some(name.to_owned()),
+            key: group.unwrap_or_default().into(),
+            since: Some(time),
+            severity: Some(Severity::Warning),
+            fields: Fields::default().with("regions", regions).with("share", target),
+            source: SOURCE.into(),
+            text: format!(
+                "{name} held {regions} regions for a share of {target} when its trouble began."
+            ),
+        })
+    };
+    let found: Vec<_> = members.iter().chain(&lost).map(|m| (m.trouble, overload(m))).collect();
+    for (member, (_, overload)) in members.iter_mut().zip(&found) {
+        member.was_overloaded = overload.is_some();
+    }
+    // A condition would keep its incident open.
+    let is_open = |trouble: &Option<&Trouble>| trouble.is_some_and(|t| t.incident.is_open());
+    found
+        .into_iter()
+        .filter(|(trouble, _)| is_open(trouble))
+        .filter_map(|(_, overload)| overload)
+        .collect()
 }

@@ -18,7 +18,7 @@ pub(crate) mod words;
 
 use std::collections::{BTreeMap, HashMap};
 
-use regionwatch_patterns::{Fields, Time, is_server_name, port_of, same_host};
+use regionwatch_patterns::{Fields, Severity, Time, is_server_name, port_of, same_host};
 
 pub use capacity::{Capacity, CapacityError};
 use group::{Judged, Member};
@@ -136,7 +136,8 @@ fn member<'a>(
         limit: judge.settings.capacity.as_ref().map(|capacity| capacity.limit(host)),
         regions: judge.picture.servers[id as usize].regions,
         // One that its load does not explain comes first.
-        trouble: touching.min_by_key(|t| (t.is_blamed_on_load(), t.could_be_load())),
+        trouble: touching.min_by_key(|trouble| trouble.could_be_load()),
+        was_overloaded: false,
         excluded: options.exclude.iter().any(|excluded| is_meant(excluded, name)),
         share: Default::default(),
         band: (0, 0),
@@ -182,6 +183,14 @@ impl Assessment {
         for member in members {
             groups.entry(group_of(settings, &member)).or_default().push(member);
         }
+        let mut earlier_overloads = Vec::new();
+        for (name, members) in &mut groups {
+            let in_group = |member: &Member| group_of(settings, member) == *name;
+            let lost = (0..).zip(&picture.servers).filter(|(_, standing)| standing.gone.is_some());
+            let lost =
+                lost.filter_map(|(id, _)| member(judge, id, troubles, options)).filter(in_group);
+            earlier_overloads.extend(imbalance::earlier_overloads(judge, *name, members, lost));
+        }
         let may_move = judge.holds.is_empty();
         let groups: Vec<Judged> = (groups.into_iter())
             .map(|(name, members)| Judged::new(name, members, picture, settings.slop, may_move))
@@ -218,15 +227,11 @@ impl Assessment {
         for group in &groups {
             self.conditions.extend(imbalance::conditions(judge, group));
         }
-        for (id, standing) in (0..).zip(&picture.servers) {
-            let failed = |t: &&Trouble| t.could_be_load() && t.names(picture.name(id));
-            if let (Some(when), None) = (standing.gone, standing.successor)
-                && let Some(trouble) = troubles.iter().find(failed)
-                && trouble.incident.start.is_some_and(|start| start <= when)
-                && let Some(gone) = member(judge, id, std::slice::from_ref(trouble), options)
-                && let Some(group) = groups.iter().find(|g| g.name == group_of(settings, &gone))
-            {
-                self.conditions.extend(imbalance::fatal_overload(judge, group, &gone, when));
+        for earlier in earlier_overloads {
+            self.conditions
+                .retain(|now| now.server != earlier.server || now.severity > Some(Severity::Info));
+            if !self.conditions.iter().any(|now| now.server == earlier.server) {
+                self.conditions.push(earlier);
             }
         }
     }

@@ -48,7 +48,7 @@ pub fn row(picture: &Picture, id: ServerId, incidents: &[Incident]) -> Option<Se
         draining: record.draining,
         source: record.source,
         as_of: record.sampled.or(picture.master_log_end().max(Some(last_seen))),
-        stale: record.silent || record.sampled.is_some_and(is_old),
+        stale: record.silent.is_some() || record.sampled.is_some_and(is_old),
         reads_per_second: load.reads_per_second,
         writes_per_second: load.writes_per_second,
         store_files: load.store_files,

@@ -10,15 +10,15 @@ use serde::Deserialize;
 
 use super::Capacity;
 use super::capacity::whole_match;
-use crate::cluster::ServerName;
+use crate::cluster::{Cluster, ServerName};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub capacity: Option<Capacity>,
     /// How far from its share a server may be: `hbase.regions.slop`.
     pub slop: f32,
-    /// `hbase.balancer.period`.
-    pub balancer_period: Duration,
+    /// `hbase.balancer.period`, where the master's log is not to be asked.
+    pub balancer_period: Option<Duration>,
     /// Region server groups. Servers in none of them form the group `default`.
     pub groups: Vec<Group>,
     /// The zone for times in reasons.
@@ -30,7 +30,7 @@ impl Default for Settings {
         Settings {
             capacity: None,
             slop: 0.2,
-            balancer_period: Duration::from_mins(5),
+            balancer_period: None,
             groups: Vec::new(),
             zone: TimeZone::UTC,
         }
@@ -45,9 +45,14 @@ impl Settings {
         (!self.groups.is_empty()).then(|| named.map_or("default", |group| &group.name))
     }
 
-    /// An imbalance is lasting once the balancer has had a whole turn at it, and time to finish.
-    pub(super) fn lasting(&self) -> Duration {
-        self.balancer_period.saturating_mul(2)
+    pub(super) fn period(&self, cluster: &Cluster) -> Duration {
+        let logged = cluster.balancer.period.map(|(_, ms)| Duration::from_millis(ms));
+        self.balancer_period.or(logged).unwrap_or(THRESHOLDS.balancer_period)
+    }
+
+    /// An imbalance is lasting once the balancer has had a turn at it, and time to finish.
+    pub(super) fn lasting(&self, cluster: &Cluster) -> Duration {
+        self.period(cluster).saturating_add(THRESHOLDS.balancer_run)
     }
 
     pub(super) fn clock(&self, time: Time) -> String {
@@ -78,6 +83,10 @@ pub(crate) static THRESHOLDS: LazyLock<Thresholds> = LazyLock::new(|| {
 pub(crate) struct Thresholds {
     #[serde(with = "humantime_serde")]
     pub sick_for: Duration,
+    #[serde(with = "humantime_serde")]
+    pub balancer_period: Duration,
+    #[serde(with = "humantime_serde")]
+    pub balancer_run: Duration,
     pub load_families: Vec<String>,
     pub blameless_families: Vec<String>,
     #[serde(with = "humantime_serde")]

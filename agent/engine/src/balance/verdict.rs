@@ -188,7 +188,7 @@ impl Judge<'_> {
             return "This HBase balances by itself as servers report in; it has no command for it."
                 .into();
         }
-        let period = spoken(self.settings.balancer_period);
+        let period = spoken(self.settings.period(self.picture.cluster));
         let advice = format!(
             "HBase's own balancer will mend this: run `balancer` in the shell, or wait for its \
              next turn, every {period}."
@@ -234,7 +234,7 @@ impl Judge<'_> {
             warnings.push(format!(
                 "HBase's balancer would undo these moves within {}. Run `balance_switch false` \
                  first{}.",
-                spoken(self.settings.balancer_period),
+                spoken(self.settings.period(self.picture.cluster)),
                 if by_capacity { "" } else { ", and switch it on again once every server is well" }
             ));
         }

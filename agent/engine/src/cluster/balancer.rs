@@ -21,6 +21,8 @@ pub struct Balancer {
     pub declined: Option<Time>,
     /// When it last showed that it weighs servers by capacity rules of its own.
     pub weighs_capacity: Option<Time>,
+    /// When the master last logged how often it runs, and that period in ms.
+    pub period: Option<(Time, u64)>,
     pub totals: Option<Totals>,
     /// When its totals last matched the placement known from logs.
     pub totals_agreed: Option<Time>,

@@ -123,7 +123,12 @@ impl Cluster {
                 self.balancer.refused(time, Refusal::InTransition(number("count")?));
             }
             "refused-dead-server" => self.balancer.refused(time, Refusal::DeadServer),
-            "weighs-capacity" => self.balancer.weighs_capacity = Some(time),
+            "period" => {
+                self.balancer.period = self.balancer.period.max(Some((time, number("ms")?)))
+            }
+            "weighs-capacity" => {
+                self.balancer.weighs_capacity = self.balancer.weighs_capacity.max(Some(time));
+            }
             change @ ("declined" | "totals") => {
                 if change == "declined" {
                     self.balancer.declined = self.balancer.declined.max(Some(time));

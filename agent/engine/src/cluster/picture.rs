@@ -227,6 +227,29 @@ impl<'a> Picture<'a> {
         self.cluster.servers.iter().zip(&self.servers).filter_map(change).max().unwrap_or(self.now)
     }
 
+    /// The same, as far as logs tell: a listing shows who is there, not since when.
+    pub fn last_logged_change_of_servers(&self) -> Option<Time> {
+        let change = |(.., server): (_, _, &super::Server)| {
+            let logged = server.registered.is_some() || server.logged_start;
+            server.seen.filter(|_| logged).map(|(first, _)| server.gone.unwrap_or(first))
+        };
+        self.cluster.servers.iter().filter_map(change).max()
+    }
+
+    /// How many regions each server held at the time given for it, as far as last moves tell.
+    pub fn held_at(&self, times: &[Option<Time>]) -> Vec<u64> {
+        let mut held = vec![0; self.servers.len()];
+        for placed in &self.regions {
+            let arrived =
+                |server: ServerId| times[server as usize].map(|time| placed.since <= time);
+            held[placed.server as usize] += u64::from(arrived(placed.server) == Some(true));
+            if let Some(previous) = placed.region.previous {
+                held[previous as usize] += u64::from(arrived(previous) == Some(false));
+            }
+        }
+        held
+    }
+
     pub fn is_polled(&self) -> bool {
         self.cluster.roster.as_ref().is_some_and(|roster| roster.polled)
     }
@@ -302,7 +325,10 @@ impl<'a> Picture<'a> {
                     let age = spoken(self.now.since(listed));
                     format!("The regions of {names} were last listed {age} ago.")
                 }
-                None if server.silent => format!("{names} did not answer when polled."),
+                None if let Some(why) = &server.silent => format!(
+                    "{names} did not answer when polled ({why}). If the port is wrong, set \
+                     hbase.web_port_offset."
+                ),
                 None => format!(
                     "Logs show only changes, and these begin when {names} already held regions, \
                      so the counts are lower bounds."

@@ -46,8 +46,8 @@ pub struct Server {
     pub source: Source,
     /// Regions that the listing counted but did not name.
     pub unnamed: u64,
-    /// The last poll of it failed.
-    pub silent: bool,
+    /// Why the last poll of it failed.
+    pub silent: Option<String>,
     /// Its last sizeable flush.
     pub flushed: Option<Time>,
     /// The ends of its latest minor compactions.

@@ -26,8 +26,8 @@ pub struct Snapshot {
     pub version: Option<String>,
     pub roster: Option<Roster>,
     pub servers: Vec<ServerSample>,
-    /// Servers that did not answer.
-    pub silent: Vec<String>,
+    /// Servers that did not answer, and why.
+    pub silent: Vec<(String, String)>,
 }
 
 /// What the active master says of the whole cluster.
@@ -143,9 +143,9 @@ impl Cluster {
         if let Some(roster) = snapshot.roster {
             self.take_roster(roster, moment);
         }
-        for name in &snapshot.silent {
-            if let Some(id) = self.servers.find(name) {
-                self.servers[id].silent = true;
+        for (name, why) in snapshot.silent {
+            if let Some(id) = self.servers.find(&name) {
+                self.servers[id].silent = Some(why);
             }
         }
         let mut listed = vec![None; self.servers.len() + snapshot.servers.len()];
@@ -220,7 +220,7 @@ impl Cluster {
         server.see(moment.time);
         (server.sampled, server.listed) = (Some(moment.time), Some(moment.settled()));
         server.source = source;
-        (server.unnamed, server.silent) = (sample.unnamed, false);
+        (server.unnamed, server.silent) = (sample.unnamed, None);
         take_load(&mut server.load, sample, moment.time);
 
         for listed in &sample.regions {

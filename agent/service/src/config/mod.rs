@@ -100,6 +100,7 @@ impl Config {
         require(!self.state_dir.as_os_str().is_empty(), "state_dir", "give a folder")?;
         self.logs.check()?;
         self.store.check()?;
+        self.hbase.check()?;
         self.check_alerts()?;
         self.http.check()?;
         Ok(())

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{ReadError, check_limits, fail};
+use crate::cluster::names::is_system_table;
 use crate::cluster::{
     RegionId, RegionName, RegionSample, Roster, ServerName, ServerSample, Snapshot,
 };
@@ -15,7 +16,7 @@ use crate::report::Source;
 pub struct Handlers {
     pub active: u64,
     pub queued: u64,
-    /// Requests since the server started.
+    /// Requests to the regions of user tables. Those to `hbase:meta` have handlers of their own.
     pub requests: u64,
 }
 
@@ -118,6 +119,9 @@ pub fn region_server(document: &Value) -> Result<(ServerSample, Option<Handlers>
     let regions = bean(document, "name=RegionServer,sub=Regions").map(regions).unwrap_or_default();
     let count = whole(&server["regionCount"]).unwrap_or(0).min(crate::cluster::MAX_REGIONS as u64);
     let has_files = whole(&server["storeFileCount"]).is_some_and(|files| files > 0);
+    let user = regions.iter().filter(|region| !region.name.table().is_some_and(is_system_table));
+    let served =
+        user.map(|region| region.reads.wrapping_add(region.writes)).reduce(u64::wrapping_add);
     let sample = ServerSample {
         name: name.to_owned(),
         // Operators of large clusters often filter the figures of single regions out.
@@ -133,7 +137,7 @@ pub fn region_server(document: &Value) -> Result<(ServerSample, Option<Handlers>
         Some(Handlers {
             active: whole(&ipc["numActiveHandler"])?,
             queued: whole(&ipc["numCallsInGeneralQueue"])?,
-            requests: whole(&server["totalRequestCount"])?,
+            requests: served.or_else(|| whole(&server["totalRequestCount"]))?,
         })
     });
     Ok((sample, handlers))
