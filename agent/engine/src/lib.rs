@@ -4,6 +4,7 @@ pub mod alerts;
 mod balance;
 pub mod cluster;
 mod condition;
+pub mod audit;
 pub mod nic;
 pub mod protocol;
 pub mod report;

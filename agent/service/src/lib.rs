@@ -2,6 +2,8 @@
 
 pub mod config;
 pub mod logview;
+pub mod doctor;
+pub mod host;
 pub mod net;
 pub mod outbox;
 pub mod poll;

@@ -1,0 +1,61 @@
+//! The checks behind `regionwatch doctor`. Their limits and words are in `knowledge.toml`.
+
+mod host;
+mod knowledge;
+mod settings;
+mod site;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use host::{Host, Process, Swap};
+pub use site::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Warn,
+    Fail,
+}
+
+/// The outcome of one check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Line {
+    pub check: String,
+    pub status: Status,
+    pub message: String,
+    /// None for a pass.
+    pub fix: Option<String>,
+    /// `file:line`, where a line of a file is the matter.
+    pub source: Option<String>,
+}
+
+impl Line {
+    fn at(self, place: &str) -> Line {
+        Line { source: Some(knowledge::one_line(place)), ..self }
+    }
+}
+
+/// What the settings are judged against.
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    /// On each worker.
+    pub cores: u32,
+    pub hosts: Option<u32>,
+    pub hbase_version: Option<String>,
+}
+
+pub fn check_host(host: &Host) -> Vec<Line> {
+    host::check(host)
+}
+
+pub fn check_settings(site: &Site, cluster: &Cluster) -> Vec<Line> {
+    let mut lines = site.lines.clone();
+    if lines.is_empty() {
+        lines.push(knowledge::say("site-file", "missing", &[]));
+    }
+    lines.extend(settings::check(site, cluster));
+    lines
+}

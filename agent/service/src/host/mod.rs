@@ -1,0 +1,3 @@
+//! This host's network counters and kernel log.
+
+pub(crate) mod counters;
