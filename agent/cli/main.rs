@@ -2,7 +2,9 @@
 
 mod check_config;
 mod completions;
+mod doctor;
 mod man;
+mod signatures;
 mod test_email;
 
 use std::io::{self, Write};
@@ -25,6 +27,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Audit this host and its Hadoop and HBase settings
+    Doctor(doctor::Args),
+    /// List, explain and test the failure signatures
+    Signatures(signatures::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
     /// Send a test message, and explain a failure
@@ -39,6 +45,8 @@ enum Command {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let config = Config::load(cli.config.as_deref());
     match cli.command {
+        Command::Doctor(args) => doctor::run(args),
+        Command::Signatures(args) => signatures::run(args, config?),
         Command::CheckConfig(args) => check_config::run(args, config?),
         Command::TestEmail(args) => test_email::run(args, config?),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -119,6 +119,14 @@ impl Catalogue {
         &self.notes
     }
 
+    /// The TOML of a built-in rule, for a user to copy and change.
+    pub fn built_in_source(id: &str) -> Option<String> {
+        let id_line = format!("\nid = \"{id}\"\n");
+        let texts = BUILT_IN_FILES.files().filter_map(|file| file.contents_utf8());
+        let entry = texts.flat_map(|text| text.split("\n[[")).find(|e| e.contains(&id_line))?;
+        Some(format!("[[{}", entry.trim_start_matches('[').trim_end()))
+    }
+
     /// The user's file that a rule came from; None for a built-in rule.
     pub fn user_file_of(&self, id: &str) -> Option<&str> {
         self.rule(id).filter(|rule| !rule.built_in).map(|rule| &*rule.file)

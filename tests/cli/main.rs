@@ -1,5 +1,7 @@
 //! End-to-end tests of the binary that need no server, one file a topic.
 
 mod config;
+mod doctor;
+mod signatures;
 mod support;
 mod test_email;
