@@ -88,7 +88,9 @@ fn find<'a>(catalogue: &'a Catalogue, id: &str) -> anyhow::Result<&'a Signature>
     catalogue.signature(id).with_context(|| {
         let near = catalogue.signatures().filter(|s| s.family == id || s.id.contains(id));
         match &near.map(|signature| signature.id.as_str()).take(20).collect::<Vec<_>>()[..] {
-            [] => format!("there is no signature `{id}`; `regionwatch signatures list` has them all"),
+            [] => {
+                format!("there is no signature `{id}`; `regionwatch signatures list` has them all")
+            }
             near => format!("there is no signature `{id}`. Did you mean: {}", near.join(", ")),
         }
     })
@@ -104,7 +106,10 @@ fn show(catalogue: &Catalogue, id: &str) -> anyhow::Result<()> {
     println!("\n{}", textwrap::fill(&plain(&signature.explanation), 100));
     let advice = signature.advice.iter().map(|advice| {
         let text = versions(advice) + &plain(advice.text());
-        textwrap::fill(&text, textwrap::Options::new(98).initial_indent("- ").subsequent_indent("  "))
+        textwrap::fill(
+            &text,
+            textwrap::Options::new(98).initial_indent("- ").subsequent_indent("  "),
+        )
     });
     section("What to do", advice);
     section("Patterns", signature.patterns.iter().cloned());
@@ -158,7 +163,9 @@ fn plain(template: &str) -> String {
     let mut parts = template.split('{');
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |text, part| match part.split_once('}') {
-        Some((inner, rest)) => format!("{text}<{}>{rest}", inner.split('|').next().unwrap_or(inner)),
+        Some((inner, rest)) => {
+            format!("{text}<{}>{rest}", inner.split('|').next().unwrap_or(inner))
+        }
         None => format!("{text}{{{part}"),
     })
 }
@@ -168,7 +175,8 @@ fn test(path: Option<&Path>, config: &Config) -> anyhow::Result<ExitCode> {
         None => config.catalogue()?,
         Some(folder) if folder.is_dir() => Catalogue::with_user_files(&signature_files(folder)?)?,
         Some(file) => {
-            let text = text::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let text =
+                text::read(file).with_context(|| format!("cannot read {}", file.display()))?;
             let loaded = Catalogue::with_user_files(&[(file.display().to_string(), text)]);
             if file.extension().is_some_and(|ending| ending == "toml") {
                 loaded?
@@ -178,7 +186,11 @@ fn test(path: Option<&Path>, config: &Config) -> anyhow::Result<ExitCode> {
         }
     };
     let results = catalogue.test_samples(path.is_none());
-    ensure!(results.rules > 0, "there is no signature in {}", path.unwrap_or(Path::new("")).display());
+    ensure!(
+        results.rules > 0,
+        "there is no signature in {}",
+        path.unwrap_or(Path::new("")).display()
+    );
     results.failures.iter().for_each(|failure| println!("{}", clean(failure.as_bytes())));
     let (rules, samples, failed) = (results.rules, results.samples, results.failures.len());
     println!("Rules: {rules}. Samples: {samples}. Failures: {failed}.");

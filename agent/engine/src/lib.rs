@@ -1,10 +1,10 @@
 //! Turns events and time into a report and notifications. It does no I/O and reads no clock.
 
 pub mod alerts;
+pub mod audit;
 mod balance;
 pub mod cluster;
 mod condition;
-pub mod audit;
 pub mod nic;
 pub mod protocol;
 pub mod report;

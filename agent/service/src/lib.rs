@@ -1,9 +1,9 @@
 //! All of the agent's input and output.
 
 pub mod config;
-pub mod logview;
 pub mod doctor;
 pub mod host;
+pub mod logview;
 pub mod net;
 pub mod outbox;
 pub mod poll;

@@ -81,9 +81,8 @@ fn hosts_file(host: &Host) -> Line {
             Some((number, words.next()?.parse().ok()?, words.collect()))
         })
         .collect();
-    let is_ours = |name: &&str| {
-        is_own_name(host, name) || name.eq_ignore_ascii_case(short_host(&host.name))
-    };
+    let is_ours =
+        |name: &&str| is_own_name(host, name) || name.eq_ignore_ascii_case(short_host(&host.name));
     let ours = || entries.iter().filter(|(_, _, names)| names.iter().any(is_ours));
     let line = |outcome, number: usize, values: &[(&str, &dyn Display)]| {
         say("hosts-file", outcome, values).at(&format!("/etc/hosts:{number}"))
@@ -96,7 +95,8 @@ fn hosts_file(host: &Host) -> Line {
     };
     // A reverse lookup gives the first name on the first line for the address.
     let same_address = entries.iter().filter(|(_, other, _)| other == address);
-    let names = same_address.flat_map(|(number, _, names)| names.iter().map(|name| (*number, *name)));
+    let names =
+        same_address.flat_map(|(number, _, names)| names.iter().map(|name| (*number, *name)));
     let names: Vec<(usize, &str)> = names.collect();
     let full = names.iter().map(|pair| pair.1).find(|n| n.contains('.') && is_own_name(host, n));
     let (name, (number, first)) = (full.unwrap_or(&host.name), names[0]);
@@ -107,7 +107,9 @@ fn hosts_file(host: &Host) -> Line {
 fn forward_lookup(host: &Host) -> Line {
     let address = match &host.address {
         Ok(address) => address,
-        Err(error) => return say("forward-lookup", "failed", &[("name", &host.name), ("error", error)]),
+        Err(error) => {
+            return say("forward-lookup", "failed", &[("name", &host.name), ("error", error)]);
+        }
     };
     let outcome = match () {
         () if address.is_loopback() => "loopback",
@@ -138,7 +140,9 @@ fn interface(interface: &Interface) -> Option<Line> {
         (false, ..) => return None,
         (.., Some(_)) if interface.half_duplex => "half-duplex",
         (.., Some(speed)) if *speed < limits.least_mbps => "slow",
-        _ if errors as f64 > (counters.packets as f64 * limits.nic_error_share).max(10.0) => "errors",
+        _ if errors as f64 > (counters.packets as f64 * limits.nic_error_share).max(10.0) => {
+            "errors"
+        }
         _ => "clean",
     };
     let speed = speed_mbps.map(|speed| format!(" at {speed} Mb/s"));

@@ -43,9 +43,11 @@ pub(super) fn check(site: &Site, cluster: &Cluster) -> Vec<Line> {
 fn version(version: Option<&str>) -> Line {
     let Some(version) = version else { return say("version", "unknown", &[]) };
     match KNOWLEDGE.known_hang.iter().find(|hang| is_before(version, &hang.before)) {
-        Some(hang) => {
-            say("version", "hangs", &[("version", &version), ("text", &hang.text), ("fix", &hang.fix)])
-        }
+        Some(hang) => say(
+            "version",
+            "hangs",
+            &[("version", &version), ("text", &hang.text), ("fix", &hang.fix)],
+        ),
         None => say("version", "fine", &[("version", &version)]),
     }
 }
@@ -88,7 +90,8 @@ impl Checker<'_> {
     fn parse<T>(&mut self, property: &Property, value: Option<T>, fault: &str) -> Option<T> {
         if value.is_none() {
             let fault = if property.value.contains("${") { "unresolved" } else { fault };
-            let line = say("site-file", fault, &[("key", &property.key), ("value", &property.value)]);
+            let line =
+                say("site-file", fault, &[("key", &property.key), ("value", &property.value)]);
             let line = line.at(&property.place);
             if !self.lines.contains(&line) {
                 self.lines.push(line);
@@ -254,8 +257,12 @@ impl Checker<'_> {
             };
             if departs {
                 let Property { key, value, place, .. } = &property;
-                let values: [(_, &dyn Display); 4] =
-                    [("key", key), ("value", value), ("why", &rule.why), ("default", &rule.default)];
+                let values: [(_, &dyn Display); 4] = [
+                    ("key", key),
+                    ("value", value),
+                    ("why", &rule.why),
+                    ("default", &rule.default),
+                ];
                 self.lines.push(say("defaults", "risky", &values).at(place));
                 any = true;
             }

@@ -180,7 +180,9 @@ impl Loader<'_> {
         let place = source.place(node.range().start);
         self.includes += 1;
         if self.includes > MAX_INCLUDES {
-            return Err(format!("{place}: over {MAX_INCLUDES} includes; does a file include itself?"));
+            return Err(format!(
+                "{place}: over {MAX_INCLUDES} includes; does a file include itself?"
+            ));
         }
         let href = node.attribute("href").ok_or(format!("{place}: the include has no href"))?;
         let local = href.strip_prefix("file://").or(href.strip_prefix("file:")).unwrap_or(href);

@@ -115,7 +115,8 @@ fn variables_finals_and_includes_follow_hadoop() {
         property(key, "10"),
         property("rows.big", "<![CDATA[50]]><!-- was 5 -->00"),
     ));
-    let included = property(key, "${rows.${size}}").replace("</value>", "</value><final>true</final>");
+    let included =
+        property(key, "${rows.${size}}").replace("</value>", "</value><final>true</final>");
     assert_faults(
         audit_files(&[("conf/a.xml", &main), ("conf/more/b.xml", &included)], "2.6.1"),
         &["is final at conf/more/b.xml:1", "conf/more/b.xml:1: 5000 rows a fetch"],
@@ -126,7 +127,9 @@ fn variables_finals_and_includes_follow_hadoop() {
 fn a_repeated_secret_is_not_shown() {
     let twice = [("ssl.keystore.password", "123456"), ("ssl.keystore.password", "hunter2")];
     let faults = faults(audit("a.xml", &twice, "2.6.1")).concat();
-    assert!(faults.contains("replaces") && !faults.contains("hunter2") && !faults.contains("123456"));
+    assert!(
+        faults.contains("replaces") && !faults.contains("hunter2") && !faults.contains("123456")
+    );
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn look_up<T: Send + 'static>(
 ) -> Result<T, String> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || sender.send(lookup()).is_ok());
-    let answer = receiver.recv_timeout(LOOKUP_TIMEOUT).map_err(|_| "the resolver did not answer")?;
+    let answer =
+        receiver.recv_timeout(LOOKUP_TIMEOUT).map_err(|_| "the resolver did not answer")?;
     answer.map_err(|error| error.to_string())
 }
 

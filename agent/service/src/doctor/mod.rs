@@ -26,14 +26,16 @@ const HBASE_HOMES: [&str; 5] = [
 pub fn site_files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
-        let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        let metadata =
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
         let found = if metadata.is_dir() { site_files_in(path) } else { vec![path.clone()] };
         ensure!(!found.is_empty(), "{} holds none of {}", path.display(), SITE_FILES.join(", "));
         files.extend(found);
     }
     if paths.is_empty() {
         let hbase = usual_folders("HBASE", HBASE_HOMES.map(|home| format!("{home}/conf")).into());
-        let hadoop = usual_folders("HADOOP", vec!["/opt/hadoop".into(), "/usr/local/hadoop".into()]);
+        let hadoop =
+            usual_folders("HADOOP", vec!["/opt/hadoop".into(), "/usr/local/hadoop".into()]);
         for folders in [hadoop, hbase] {
             let mut found = folders.iter().map(|folder| site_files_in(folder));
             files.extend(found.find(|found| !found.is_empty()).unwrap_or_default());
@@ -66,7 +68,8 @@ fn site_files_in(folder: &Path) -> Vec<PathBuf> {
 pub fn worker_count(files: &[PathBuf]) -> Option<u32> {
     let lists = files.iter().flat_map(|file| WORKER_FILES.map(|name| file.with_file_name(name)));
     lists.filter_map(|list| crate::text::read(list).ok()).find_map(|text| {
-        let hosts = text.lines().filter_map(|line| line.split('#').next()?.split_whitespace().next());
+        let hosts =
+            text.lines().filter_map(|line| line.split('#').next()?.split_whitespace().next());
         // The list ships as "localhost", and stays so where the scripts are not used.
         let count = hosts.filter(|host| *host != "localhost").count();
         u32::try_from(count).ok().filter(|count| *count > 0)
@@ -75,7 +78,8 @@ pub fn worker_count(files: &[PathBuf]) -> Option<u32> {
 
 /// The version in the name of HBase's jar: above these files, or else in the installed HBase.
 pub fn hbase_version(files: &[PathBuf]) -> Option<String> {
-    let jar = Regex::new(r"^hbase-(?:common-|server-)?(\d+\.\d+[\w.+-]*?)(?:-tests?)?\.jar$").ok()?;
+    let jar =
+        Regex::new(r"^hbase-(?:common-|server-)?(\d+\.\d+[\w.+-]*?)(?:-tests?)?\.jar$").ok()?;
     let above = files.iter().filter_map(|file| Some(file.parent()?.join("..")));
     let installed = env::var_os("HBASE_HOME").map(PathBuf::from);
     let homes = above.chain(installed).chain(HBASE_HOMES.map(PathBuf::from));

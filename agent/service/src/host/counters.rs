@@ -72,7 +72,8 @@ fn interface(folder: &Path, name: String) -> Option<Interface> {
         role,
         counters: Counters {
             packets: sum(&["rx_packets", "tx_packets"]),
-            errors: sum(&["rx_errors", "tx_errors"]).max(sum(&["rx_crc_errors", "tx_carrier_errors"])),
+            errors: sum(&["rx_errors", "tx_errors"])
+                .max(sum(&["rx_crc_errors", "tx_carrier_errors"])),
             crc_errors: sum(&["rx_crc_errors"]),
             carrier_errors: sum(&["tx_carrier_errors"]),
             // Some drivers give one count under both names.
@@ -140,7 +141,10 @@ mod tests {
         let addressed = ["lo".into(), "docker0".into()];
         let [bond, eth0, eth1] = &interfaces_in(root.path(), &[], &addressed)[..] else { panic!() };
         assert_eq!((bond.role, bond.speed_mbps, eth1.carrier), (Role::Bond, None, None));
-        assert_eq!((eth0.role, eth0.carrier, eth0.half_duplex), (Role::BondBackup, Some(true), true));
+        assert_eq!(
+            (eth0.role, eth0.carrier, eth0.half_duplex),
+            (Role::BondBackup, Some(true), true)
+        );
         assert_eq!((eth0.mtu, eth0.speed_mbps), (Some(9000), Some(100)));
         let Counters { errors, crc_errors, overruns, link_downs, .. } = eth0.counters;
         assert_eq!((errors, crc_errors, overruns, link_downs), (5, 4, 9, 3));
