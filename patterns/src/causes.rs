@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Signature;
+use crate::{Severity, Signature};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,9 +39,12 @@ pub struct Link {
     /// How long after the cause was last seen the effect may begin.
     #[serde(with = "humantime_serde")]
     pub within: Duration,
+    /// How long before the cause showed itself the effect may have begun.
+    #[serde(default, with = "humantime_serde")]
+    pub lead: Duration,
     #[serde(default)]
     pub confidence: Confidence,
-    /// The cause counts even when it is only `info`, and so would open no incident itself.
+    /// The cause counts even when it is only `info`, or has the `symptom` trait.
     #[serde(default)]
     pub faint: bool,
 }
@@ -79,10 +82,17 @@ pub struct Note {
     #[serde(default)]
     pub without: Selection,
     pub root: Option<Selection>,
+    /// The HBase version must be known, and be this or later.
+    pub since: Option<String>,
     /// The HBase version must be known, and be below this.
     pub before: Option<String>,
-    /// A regex that some of the incident's evidence must match.
-    pub evidence: Option<String>,
+    /// The incident's evidence must hold one of these texts.
+    #[serde(default)]
+    pub evidence: Vec<String>,
+    /// The incident is at least this severe.
+    pub severity: Option<Severity>,
+    /// The root cause is at most this sure.
+    pub confidence: Option<Confidence>,
     /// Takes the place of the incident's title.
     pub title: Option<String>,
     /// A note whose explanation has a placeholder that cannot be filled does not apply.

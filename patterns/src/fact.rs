@@ -8,7 +8,7 @@ use crate::{Daemon, Fields, Sample};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FactKind {
-    /// The log has been read up to this time. The reader raises it; no rule does.
+    /// The log has been read up to this time, since `from` (in ms). The reader raises it; no rule does.
     LogAdvanced,
     /// The daemon is starting. The reader adds `previous`, the time of the record before, in ms.
     Starting,
@@ -40,8 +40,6 @@ pub enum FactKind {
     Recovered,
     /// The task `attempt` was given to the tracker or node `server`.
     TaskPlaced,
-    /// The task `attempt` reported `progress`.
-    TaskProgress,
     /// Something about region placement or load, which `change` names.
     Placement,
 }

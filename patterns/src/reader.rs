@@ -134,6 +134,8 @@ impl Reader {
         }
         self.state.lines += line_breaks;
         if self.state.time != time_before {
+            let first_stamp = || layout::lines(&piece.text).find_map(|(_, line)| Stamp::of_line(line));
+            let from = time_before.or_else(|| self.clock.resolve(first_stamp()?, None));
             events.push(Event {
                 rule: "log-advanced".into(),
                 kind: EventKind::Fact(FactKind::LogAdvanced),
@@ -142,7 +144,7 @@ impl Reader {
                 last: self.state.time,
                 count: 1,
                 line: self.state.open.line,
-                fields: Fields::default(),
+                fields: from.map(|from| Fields::default().with("from", from.0)).unwrap_or_default(),
                 text: String::new(),
             });
         }
@@ -185,19 +187,18 @@ impl Reader {
         let head = layout::first_line(&piece.text[record.range.clone()]);
         let passed = &piece.text[*timed_up_to..record.range.start];
         let starts = record.matches.iter().any(|m| m.kind == EventKind::Fact(FactKind::Starting));
-        if starts && let Some((start, stamp)) = last_stamp(passed) {
+        let stamp = Stamp::of_line(head);
+        let needs_previous = starts || stamp.is_none();
+        if needs_previous && let Some((start, stamp)) = last_stamp(passed) {
             self.advance(&passed[..start], stamp);
         }
         let previous = self.state.time;
         if record.range.start > 0 || !piece.continues_record() {
-            let stamp = Stamp::of_line(head);
-            if stamp.is_some() {
-                *timed_up_to = record.range.end;
-            }
+            *timed_up_to = record.range.end;
             self.state.open = OpenRecord {
                 line: self.state.lines + record.lines_before + 1,
                 time: stamp
-                    .and_then(|stamp| self.advance(if starts { &[] } else { passed }, stamp)),
+                    .and_then(|stamp| self.advance(if needs_previous { &[] } else { passed }, stamp)),
                 counted: Vec::new(),
             };
         }
@@ -212,6 +213,9 @@ impl Reader {
                 }
             }
             let OpenRecord { line, time, .. } = self.state.open;
+            if let (None, Some(previous)) = (time, previous) {
+                fields.set("after", previous.0.to_string());
+            }
             let rule = self.catalogue.rules[rule].id.clone();
             let origin = self.origin_of(head, piece.host_at(record.range.start));
             events.push(Event {

@@ -5,8 +5,13 @@ pub mod audit;
 mod balance;
 pub mod cluster;
 mod condition;
+mod diagnosis;
+mod engine;
+mod ledger;
+mod memory;
 pub mod nic;
 pub mod protocol;
 pub mod report;
 
 pub use condition::Condition;
+pub use engine::{Engine, Settings, State};

@@ -1,0 +1,91 @@
+//! One name for each machine, however the logs spell it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use regionwatch_patterns::{host_of, is_address, is_loopback, port_of, same_host, short_host};
+
+use crate::memory::Memory;
+
+pub struct Hosts {
+    /// Addresses, and names that a server goes by, with the host that they mean.
+    aliases: HashMap<String, String>,
+    /// The full names that each short name stands for.
+    full_names: HashMap<String, BTreeSet<String>>,
+    /// The ports of the region servers on each host.
+    ports: HashMap<String, BTreeSet<u16>>,
+}
+
+impl Hosts {
+    pub fn new(memory: &Memory) -> Hosts {
+        let aliases = memory.addresses.clone().into_iter().collect();
+        let mut hosts = Hosts { aliases, full_names: HashMap::new(), ports: HashMap::new() };
+        for (_, log) in memory.logs.iter() {
+            hosts.learn(log.origin.host.as_deref());
+            for mark in &log.marks {
+                hosts.learn(mark.server.as_deref());
+                if let Some(server) = &mark.server {
+                    hosts.learn_server(server, mark.kind, mark.detail.as_deref(), log.origin.host.as_deref());
+                }
+            }
+        }
+        for episode in memory.episodes.iter() {
+            hosts.learn(episode.about.as_deref());
+            hosts.learn(episode.origin.host.as_deref());
+            episode.peers.iter().for_each(|peer| hosts.learn(Some(peer)));
+        }
+        hosts
+    }
+
+    /// The machine in a server name, an address or a host name.
+    pub fn machine(&self, name: &str) -> String {
+        let host = host_of(name).to_lowercase();
+        let host = self.aliases.get(&host).unwrap_or(&host);
+        match self.full_names.get(host) {
+            Some(names) if names.len() == 1 => names.first().unwrap_or(host).clone(),
+            _ => host.clone(),
+        }
+    }
+
+    /// The shortest name that tells a person which server is meant.
+    pub fn spoken(&self, name: &str) -> String {
+        let host = host_of(name).to_lowercase();
+        let host = self.aliases.get(&host).filter(|_| !name.contains(',')).unwrap_or(&host);
+        let is_claimed_twice = self.full_names.get(short_host(host)).is_some_and(|all| all.len() > 1);
+        let shown = if is_claimed_twice { host } else { short_host(host) };
+        match port_of(name).zip(self.ports.get(host)) {
+            Some((port, ports)) if ports.len() > 1 && ports.contains(&port) => format!("{shown}:{port}"),
+            _ => shown.to_owned(),
+        }
+    }
+
+    fn learn(&mut self, name: Option<&str>) {
+        let host = host_of(name.unwrap_or_default());
+        if host.contains('.') && !is_address(host) {
+            let host = host.to_lowercase();
+            self.full_names.entry(short_host(&host).to_owned()).or_default().insert(host);
+        }
+    }
+
+    fn learn_server(
+        &mut self,
+        server: &str,
+        kind: regionwatch_patterns::FactKind,
+        daemon: Option<&str>,
+        file_host: Option<&str>,
+    ) {
+        use regionwatch_patterns::FactKind::{Named, ServerRegistered};
+        let host = host_of(server).to_lowercase();
+        if kind == ServerRegistered || kind == Named && daemon == Some("regionserver") {
+            self.ports.entry(host.clone()).or_default().extend(port_of(server));
+        }
+        // A server that goes by an address writes its log under its host's name.
+        if let Some(file_host) = file_host
+            && kind == Named
+            && is_address(&host)
+            && !is_loopback(&host)
+            && !same_host(&host, file_host)
+        {
+            self.aliases.insert(host, file_host.to_owned());
+        }
+    }
+}

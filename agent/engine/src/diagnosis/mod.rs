@@ -1,0 +1,136 @@
+//! Works out findings and incidents from memory. It is a pure function, run afresh for every
+//! report, so a cause that arrives late simply gives a better answer.
+//!
+//! 1. `sighting`: whom each episode is about, and when it began (by `lives` and `hosts`).
+//! 2. `inferred`: add what no record says, such as a flush that never ended.
+//! 3. `excuses`: set aside what comes with deliberate stops and ordinary starts.
+//! 4. `joining`: give each sighting its likeliest cause, by the catalogue's links.
+//! 5. `story`: tell each group as an incident, and see whether it is over (`recovery`).
+
+mod excuses;
+mod findings;
+mod hosts;
+mod inferred;
+mod joining;
+mod lives;
+mod recovery;
+mod sighting;
+mod story;
+mod wording;
+
+use std::borrow::Cow;
+
+use regionwatch_patterns::{Catalogue, Time, UNRECOGNISED};
+
+use self::excuses::{Excuse, Excuses};
+use self::hosts::Hosts;
+use self::lives::Lives;
+use self::sighting::Sighting;
+use self::story::Story;
+use crate::cluster::Cluster;
+use crate::memory::{Episode, Memory};
+use crate::report::{Finding, Incident};
+
+/// Fewer unknown errors of one shape than this in a minute are not shown.
+const BURST: u64 = 10;
+
+/// All that diagnosis looks at.
+pub struct Scene<'a> {
+    catalogue: &'a Catalogue,
+    memory: &'a Memory,
+    cluster: &'a Cluster,
+    hosts: Hosts,
+    lives: Lives<'a>,
+    /// The present, or the end of the logs.
+    now: Option<Time>,
+    /// More may still arrive.
+    live: bool,
+    /// Only part of the logs was asked for, so what has no time cannot be known to be in it.
+    since: Option<Time>,
+    windowed: bool,
+}
+
+/// An incident, and what is needed to know it again in the next diagnosis.
+#[derive(Clone)]
+pub struct Diagnosed {
+    pub incident: Incident,
+    /// The keys of its episodes, from cause to effect.
+    pub episodes: Vec<u64>,
+    pub has_death: bool,
+    pub waits_only_for_the_dead: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(
+        catalogue: &'a Catalogue,
+        memory: &'a Memory,
+        cluster: &'a Cluster,
+        now: Option<Time>,
+        settings: &crate::Settings,
+    ) -> Scene<'a> {
+        let hosts = Hosts::new(memory);
+        Scene {
+            lives: Lives::new(memory, &hosts),
+            hosts,
+            catalogue,
+            memory,
+            cluster,
+            live: now.is_some(),
+            now: now.or(memory.logs.end),
+            since: settings.since,
+            windowed: settings.since.or(settings.until).is_some(),
+        }
+    }
+
+    /// Diagnoses the episodes for which `include` holds.
+    pub fn diagnose(&self, include: impl Fn(&Episode) -> bool) -> (Vec<Finding>, Vec<Diagnosed>) {
+        let is_shown = |episode: &&Episode| &*episode.signature != UNRECOGNISED || episode.peak >= BURST;
+        let remembered = self.memory.episodes.iter().filter(is_shown).filter(|episode| include(episode));
+        let mut sightings: Vec<Sighting> =
+            remembered.filter_map(|episode| Sighting::new(Cow::Borrowed(episode), self)).collect();
+        sightings.extend(self.sight(inferred::stalls(self)));
+        sightings.extend(self.sight(inferred::silent_ends(self, &sightings)));
+
+        let excuses = Excuses::new(self, &sightings);
+        let (mut excused, mut suspects) = (Vec::new(), Vec::new());
+        for mut sighting in sightings {
+            let excuse = excuses.of(&sighting);
+            sighting.alarming &= excuse.is_none() && self.is_asked_for(&sighting);
+            if excuse == Some(Excuse::Deliberate) { &mut excused } else { &mut suspects }.push(sighting);
+        }
+        suspects.extend(self.sight(inferred::network_suspects(self, &suspects)));
+        suspects.sort_by_key(|sighting| (sighting.began(), sighting.line(), sighting.episode.key));
+
+        let joined = joining::join(&suspects, self);
+        let incidents = joined.groups.iter().map(|group| {
+            let story = Story::new(group, &suspects, &joined.causes, self);
+            Diagnosed {
+                incident: story.tell(),
+                episodes: group.iter().map(|at| suspects[*at].episode.key).collect(),
+                has_death: story.has_death(),
+                waits_only_for_the_dead: story.waits_only_for_the_dead(),
+            }
+        });
+        let incidents = incidents.collect();
+
+        // What a deliberate stop explains is still shown, as harmless.
+        for sighting in &mut excused {
+            sighting.episode.to_mut().severity = regionwatch_patterns::Severity::Info;
+        }
+        let totals = self.memory.episodes.totals().filter_map(|e| Sighting::new(Cow::Borrowed(e), self));
+        excused.extend(totals);
+        (findings::sum(suspects.iter().chain(&excused), self), incidents)
+    }
+
+    fn sight(&self, inferred: Vec<Episode>) -> Vec<Sighting<'a>> {
+        let asked_for = inferred.into_iter().filter(|episode| episode.last >= self.since);
+        asked_for.filter_map(|episode| Sighting::new(Cow::Owned(episode), self)).collect()
+    }
+
+    fn is_asked_for(&self, sighting: &Sighting) -> bool {
+        !self.windowed
+            || sighting.episode.first.is_some()
+            || sighting.episode.hold.is_some()
+            || sighting.span.is_some_and(|(began, _)| Some(began) >= self.since && self.since.is_some())
+    }
+}

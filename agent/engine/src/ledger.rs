@@ -1,0 +1,101 @@
+//! What must outlast one diagnosis: the id of each incident, and who acknowledged it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regionwatch_patterns::{Severity, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::diagnosis::Diagnosed;
+use crate::report::{Acknowledgement, Incident, IncidentState};
+
+const MAX_MERGED: usize = 2000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    entries: BTreeMap<String, Entry>,
+    opened: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Entry {
+    /// When incidents turn out to be one, the oldest keeps its id.
+    number: u64,
+    episodes: Vec<u64>,
+    merged: Vec<String>,
+    open: bool,
+    gravity: Gravity,
+    /// With how grave the incident was then. If it gets worse, somebody must be told again.
+    acknowledged: Option<(Acknowledgement, Gravity)>,
+}
+
+/// Its severity, and whether a server has died.
+type Gravity = (Severity, bool);
+
+impl Ledger {
+    /// Gives each incident the id that its episodes had before, or a new one.
+    pub fn enter(&mut self, diagnosed: Vec<Diagnosed>) -> Vec<Incident> {
+        let mut before = std::mem::take(&mut self.entries);
+        let id_of: BTreeMap<u64, String> = (before.iter())
+            .flat_map(|(id, entry)| entry.episodes.iter().map(move |key| (*key, id.clone())))
+            .collect();
+        let mut incidents = Vec::new();
+        for Diagnosed { mut incident, episodes, has_death, waits_only_for_the_dead } in diagnosed {
+            let ids: BTreeSet<&String> = episodes.iter().filter_map(|key| id_of.get(key)).collect();
+            let mut earlier: Vec<_> = ids.into_iter().filter_map(|id| before.remove_entry(id)).collect();
+            earlier.sort_by_key(|(_, entry)| entry.number);
+            let mut earlier = earlier.into_iter();
+            let (id, mut entry) = earlier.next().unwrap_or_else(|| self.open(&episodes, &id_of));
+            for (other_id, other) in earlier {
+                entry.merged.extend(other.merged.into_iter().chain([other_id]));
+                entry.acknowledged = entry.acknowledged.or(other.acknowledged);
+            }
+            entry.merged.truncate(MAX_MERGED);
+            entry.gravity = (incident.severity, has_death);
+            entry.acknowledged.take_if(|(_, then)| entry.gravity.0 > then.0 || has_death && !then.1);
+            incident.acknowledged = entry.acknowledged.as_ref().map(|(by, _)| by.clone());
+            if let Some(acknowledged) = &incident.acknowledged
+                && incident.is_open()
+                && has_death
+                && waits_only_for_the_dead
+            {
+                incident.state = IncidentState::Resolved;
+                incident.end = Some(acknowledged.time).max(incident.last_evidence);
+            }
+            (incident.id, incident.merged) = (id.clone(), entry.merged.clone());
+            self.entries.insert(id, Entry { episodes, open: incident.is_open(), ..entry });
+            incidents.push(incident);
+        }
+        incidents
+    }
+
+    /// The id comes from the first episode, so that scanning the same logs gives the same ids.
+    fn open(&mut self, episodes: &[u64], taken: &BTreeMap<u64, String>) -> (String, Entry) {
+        self.opened += 1;
+        let seed = episodes.first().copied().unwrap_or_default();
+        let candidates = (0..).map(|step: u64| format!("{:08x}", (seed >> 32).wrapping_add(step) as u32));
+        let mut free = candidates.filter(|id| !self.entries.contains_key(id) && taken.get(&seed) != Some(id));
+        (free.next().unwrap_or_default(), Entry { number: self.opened, ..Entry::default() })
+    }
+
+    /// `id` may be the start of an id, or that of an incident which has been merged.
+    pub fn acknowledge(&mut self, id: &str, by: &str, time: Time) -> Result<(), String> {
+        let mut named = self.entries.iter_mut().filter(|(own, entry)| {
+            id.len() >= 4 && own.starts_with(id) || entry.merged.iter().any(|merged| merged == id)
+        });
+        match (named.next(), named.next()) {
+            (Some((_, entry)), None) => {
+                entry.acknowledged = Some((Acknowledgement { by: by.to_owned(), time }, entry.gravity));
+                Ok(())
+            }
+            (None, _) => Err(format!("there is no incident `{id}`; `regionwatch status` lists their ids")),
+            (Some(_), Some(_)) => Err(format!("several incidents start with `{id}`")),
+        }
+    }
+
+    /// The episodes of open incidents, which must not be forgotten however old they are.
+    pub fn open_episodes(&self) -> BTreeSet<u64> {
+        self.entries.values().filter(|entry| entry.open).flat_map(|e| e.episodes.clone()).collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! Each daemon's log as a whole: how far it goes, its starts and stops, its unfinished work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
+use serde::{Deserialize, Serialize};
+
+const MAX_LOGS: usize = 20_000;
+/// A master's log has a few marks for every start and stop in the cluster.
+const MAX_MARKS: usize = 20_000;
+const MAX_WORK: usize = 1000;
+
+/// A step in the life of a daemon: the log's own, or the one that `server` names.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    pub time: Time,
+    pub kind: FactKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// The family that recovered, or the kind of daemon that named itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// For a start: the time of the record before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Time>,
+    /// For a start: the file and line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<(String, u64)>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Log {
+    pub origin: Arc<Origin>,
+    /// The time and line of the latest record.
+    pub end: Option<(Time, u64)>,
+    /// When a running agent last saw the log grow.
+    pub arrived: Option<Time>,
+    /// In time order.
+    pub marks: Vec<Mark>,
+    /// Work that has begun and not ended, by its kind and region.
+    pub unfinished: BTreeMap<String, Event>,
+    /// Work that ran far too long and is over. `last` is when it ended.
+    pub overdue: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Logs {
+    by_stream: BTreeMap<String, Log>,
+    /// The latest time in any log.
+    pub end: Option<Time>,
+}
+
+impl Logs {
+    /// What the files of one daemon have in common, also across hosts.
+    pub fn stream_of(origin: &Origin) -> std::borrow::Cow<'_, str> {
+        match &origin.node {
+            Some(node) => format!("{node}:{}", origin.stream).into(),
+            None => origin.stream.as_str().into(),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Log)> {
+        self.by_stream.iter().map(|(stream, log)| (stream.as_str(), log))
+    }
+
+    /// Makes sure that the event's log is known. Tasks come and go too fast to be tracked.
+    pub fn note_file(&mut self, event: &Event) -> Option<&mut Log> {
+        self.end = self.end.max(event.last).max(event.time);
+        let stream = Logs::stream_of(&event.origin);
+        if !self.by_stream.contains_key(&*stream) {
+            if event.origin.daemon == Daemon::Task || self.by_stream.len() >= MAX_LOGS {
+                return None;
+            }
+            let log = Log { origin: event.origin.clone(), ..Log::default() };
+            self.by_stream.insert(stream.to_string(), log);
+        }
+        self.by_stream.get_mut(&*stream)
+    }
+
+    pub fn observe(&mut self, kind: FactKind, event: &Event, arrived: Option<Time>, catalogue: &Catalogue) {
+        if kind == FactKind::Placement {
+            return;
+        }
+        let (Some(log), Some(time)) = (self.note_file(event), event.time) else { return };
+        match kind {
+            FactKind::LogAdvanced => log.advance(event, time, arrived),
+            FactKind::WorkBegan => log.begin_work(event),
+            FactKind::WorkEnded => log.end_work(event, time, catalogue),
+            _ => log.mark(kind, event, time, catalogue),
+        }
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.by_stream.retain(|_, log| log.end.map(|end| end.0).max(log.arrived) >= Some(time));
+        for log in self.by_stream.values_mut() {
+            // The present life of the daemon is kept, however old.
+            let start = log.marks.iter().rfind(|mark| mark.kind == FactKind::Starting).map(|m| m.time);
+            let is_own = |mark: &Mark| mark.server.is_none() || mark.kind == FactKind::Named;
+            log.marks.retain(|mark| mark.time >= time || is_own(mark) && Some(mark.time) >= start);
+            log.overdue.retain(|work| work.last >= Some(time));
+        }
+    }
+}
+
+impl Log {
+    /// How long the work that `began` announces may take.
+    pub fn patience(began: &Event, catalogue: &Catalogue) -> Option<Duration> {
+        catalogue.signature(began.fields.get("work")?)?.incident.lasting
+    }
+
+    fn advance(&mut self, event: &Event, time: Time, arrived: Option<Time>) {
+        if self.end.is_none_or(|(end, _)| time >= end) {
+            self.end = Some((time, event.line));
+            self.origin = event.origin.clone();
+        }
+        self.arrived = self.arrived.max(arrived);
+    }
+
+    fn mark(&mut self, kind: FactKind, event: &Event, time: Time, catalogue: &Catalogue) {
+        let field = |name| event.fields.get(name).map(str::to_owned);
+        let previous = event.fields.number("previous").map(|millis| Time(millis as i64));
+        let starts = kind == FactKind::Starting;
+        let mark = Mark {
+            time,
+            kind,
+            server: field("server"),
+            detail: field("family").or_else(|| field("daemon")),
+            // At the top of a file, the record before is the last of the file before.
+            previous: previous.or(self.end.map(|end| end.0).filter(|end| starts && *end <= time)),
+            place: starts.then(|| (event.origin.file.clone(), event.line)),
+        };
+        if starts || kind == FactKind::Exited {
+            self.finish(|_| true, mark.previous.unwrap_or(time), catalogue);
+        }
+        if let Err(index) = self.marks.binary_search(&mark) {
+            self.marks.insert(index, mark);
+        }
+        if self.marks.len() > MAX_MARKS {
+            self.marks.drain(..MAX_MARKS / 4);
+        }
+    }
+
+    fn begin_work(&mut self, event: &Event) {
+        let name = work_name(event);
+        // Each blocked handler says so. A new flush, though, shows that the last one is over.
+        let is_repeat = event.fields.get("repeats").is_some() && self.unfinished.contains_key(&name);
+        if !is_repeat && self.unfinished.len() < MAX_WORK {
+            self.unfinished.insert(name, event.clone());
+        }
+    }
+
+    fn end_work(&mut self, event: &Event, time: Time, catalogue: &Catalogue) {
+        let name = work_name(event);
+        let ends_all = event.fields.get("ends_all").is_some();
+        let region = name.find('\n').map_or("", |at| &name[at..]);
+        self.finish(|other| other == name || ends_all && other.ends_with(region), time, catalogue);
+    }
+
+    fn finish(&mut self, which: impl Fn(&str) -> bool, time: Time, catalogue: &Catalogue) {
+        let is_over = |name: &String, began: &mut Event| which(name) && began.time <= Some(time);
+        for (_, began) in self.unfinished.extract_if(.., is_over) {
+            let took = time.since(began.time.unwrap_or(time));
+            if Log::patience(&began, catalogue).is_some_and(|patience| took >= patience)
+                && self.overdue.len() < MAX_WORK
+            {
+                self.overdue.push(Event { last: Some(time), ..began });
+            }
+        }
+    }
+}
+
+fn work_name(event: &Event) -> String {
+    let field = |name| event.fields.get(name);
+    [field("work"), field("region").or(field("name"))].map(Option::unwrap_or_default).join("\n")
+}
