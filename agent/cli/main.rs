@@ -3,7 +3,11 @@
 mod check_config;
 mod completions;
 mod doctor;
+mod inputs;
 mod man;
+mod man;
+mod print;
+mod scan;
 mod signatures;
 mod test_email;
 
@@ -31,6 +35,8 @@ enum Command {
     Doctor(doctor::Args),
     /// List, explain and test the failure signatures
     Signatures(signatures::Args),
+    /// Diagnose logs at rest
+    Scan(scan::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
     /// Send a test message, and explain a failure
@@ -47,6 +53,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Doctor(args) => doctor::run(args),
         Command::Signatures(args) => signatures::run(args, config?),
+        Command::Scan(args) => scan::run(args, config?),
         Command::CheckConfig(args) => check_config::run(args, config?),
         Command::TestEmail(args) => test_email::run(args, config?),
         Command::Completions(args) => completions::run(args, Cli::command()),

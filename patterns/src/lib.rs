@@ -11,6 +11,7 @@ mod event;
 mod excerpt;
 mod fact;
 mod fold;
+mod head;
 mod layout;
 mod matcher;
 mod names;
@@ -30,13 +31,14 @@ pub use causes::{Confidence, Join, Link, Note, Selection};
 pub use event::{Event, EventKind, Fields, Severity};
 pub use fact::{Fact, FactKind};
 pub use fold::fold_repeats;
+pub use head::{first_time, has_timestamps, lacks_year};
 pub use layout::{Cutter, End, MAX_RECORD, Piece};
 pub use matcher::{Searched, UNRECOGNISED};
 pub use names::{
     address_of, host_of, is_address, is_loopback, is_server_name, port_of, same_host, short_host,
 };
 pub use origin::{Daemon, Origin};
-pub use reader::{ReadOptions, Reader, ReaderState, Record, lacks_year};
+pub use reader::{ReadOptions, Reader, ReaderState, Record};
 pub use redact::{clean, redact};
 pub use samples::SampleResults;
 pub use signature::{Advice, Check, Measure, Sample, Signature, Trait, Trigger, Unit};

@@ -134,7 +134,8 @@ impl Reader {
         }
         self.state.lines += line_breaks;
         if self.state.time != time_before {
-            let first_stamp = || layout::lines(&piece.text).find_map(|(_, line)| Stamp::of_line(line));
+            let first_stamp =
+                || layout::lines(&piece.text).find_map(|(_, line)| Stamp::of_line(line));
             let from = time_before.or_else(|| self.clock.resolve(first_stamp()?, None));
             events.push(Event {
                 rule: "log-advanced".into(),
@@ -197,8 +198,9 @@ impl Reader {
             *timed_up_to = record.range.end;
             self.state.open = OpenRecord {
                 line: self.state.lines + record.lines_before + 1,
-                time: stamp
-                    .and_then(|stamp| self.advance(if needs_previous { &[] } else { passed }, stamp)),
+                time: stamp.and_then(|stamp| {
+                    self.advance(if needs_previous { &[] } else { passed }, stamp)
+                }),
                 counted: Vec::new(),
             };
         }
@@ -303,10 +305,4 @@ impl Reader {
 fn last_stamp(text: &[u8]) -> Option<(usize, Stamp)> {
     let starts = memchr::memchr_iter(b'\n', text).rev().map(|at| at + 1).chain([0]);
     starts.into_iter().find_map(|at| Some((at, Stamp::of_line(layout::first_line(&text[at..]))?)))
-}
-
-/// Whether the log that starts with `bytes` leaves the year out of its timestamps.
-pub fn lacks_year(bytes: &[u8]) -> bool {
-    let mut stamps = layout::lines(bytes).take(50).filter_map(|(_, line)| Stamp::of_line(line));
-    stamps.next().is_some_and(|stamp| stamp.year.is_none())
 }

@@ -168,14 +168,16 @@ impl Engine {
         // The verdict rests on the failures, and then the placement may explain some of them.
         let (findings, diagnosed) = self.scene(now).diagnose(|episode| !is_from_balance(episode));
         let failures = self.state.ledger.clone().enter(diagnosed.clone());
-        let Assessment { mut servers, balance, conditions } = self.assess(&failures, now, &PlanOptions::default());
+        let Assessment { mut servers, balance, conditions } =
+            self.assess(&failures, now, &PlanOptions::default());
         self.hold(BALANCE, conditions, time);
         let (findings, diagnosed) = match self.state.memory.episodes.iter().any(is_from_balance) {
             true => self.scene(now).diagnose(|_| true),
             false => (findings, diagnosed),
         };
         let mut incidents = self.state.ledger.enter(diagnosed);
-        incidents.sort_by_key(|i| Reverse((i.severity, i.is_open(), i.last_evidence, i.families.len())));
+        incidents
+            .sort_by_key(|i| Reverse((i.severity, i.is_open(), i.last_evidence, i.families.len())));
         incidents.iter_mut().for_each(|incident| incident.load = load_of(incident, &servers));
         if let Some(time) = time {
             self.add_health_figures(&mut servers, time);
@@ -207,7 +209,7 @@ impl Engine {
                 let (_, diagnosed) = self.scene(now).diagnose(|episode| !is_from_balance(episode));
                 let failures = self.state.ledger.clone().enter(diagnosed);
                 let balance = self.assess(&failures, now, options).balance;
-                Response::Plan { script: SCRIPT, balance }
+                Response::Plan { script: cluster::script(&balance, self.version()), balance }
             }
             _ => return None,
         })
@@ -221,7 +223,12 @@ impl Engine {
         Scene::new(&self.catalogue, &self.state.memory, &self.state.cluster, now, &self.settings)
     }
 
-    fn assess(&self, failures: &[Incident], now: Option<Time>, options: &PlanOptions) -> Assessment {
+    fn assess(
+        &self,
+        failures: &[Incident],
+        now: Option<Time>,
+        options: &PlanOptions,
+    ) -> Assessment {
         let time = now.or(self.end_of_logs());
         self.state.cluster.assess(failures, &self.settings.balance, time, self.version(), options)
     }
@@ -231,7 +238,9 @@ impl Engine {
         for server in servers {
             let host = regionwatch_patterns::host_of(&server.name);
             let by = |name| pauses.get(name).copied();
-            server.pauses = by(server.name.as_str()).or_else(|| by(regionwatch_patterns::short_host(host))).unwrap_or(0);
+            server.pauses = by(server.name.as_str())
+                .or_else(|| by(regionwatch_patterns::short_host(host)))
+                .unwrap_or(0);
             server.nic_errors = self.state.nic.errors_last_hour(host, time);
         }
     }
@@ -246,7 +255,8 @@ fn load_of(incident: &Incident, servers: &[Server]) -> Option<String> {
     let is_live = |server: &&Server| server.state == crate::report::ServerState::Live;
     let named = |name: &String| {
         let is_it = |server: &&Server| {
-            server.name == *name || !name.contains(',') && regionwatch_patterns::same_host(name, &server.name)
+            server.name == *name
+                || !name.contains(',') && regionwatch_patterns::same_host(name, &server.name)
         };
         servers.iter().filter(is_live).find(is_it)
     };

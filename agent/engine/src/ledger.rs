@@ -43,7 +43,8 @@ impl Ledger {
         let mut incidents = Vec::new();
         for Diagnosed { mut incident, episodes, has_death, waits_only_for_the_dead } in diagnosed {
             let ids: BTreeSet<&String> = episodes.iter().filter_map(|key| id_of.get(key)).collect();
-            let mut earlier: Vec<_> = ids.into_iter().filter_map(|id| before.remove_entry(id)).collect();
+            let mut earlier: Vec<_> =
+                ids.into_iter().filter_map(|id| before.remove_entry(id)).collect();
             earlier.sort_by_key(|(_, entry)| entry.number);
             let mut earlier = earlier.into_iter();
             let (id, mut entry) = earlier.next().unwrap_or_else(|| self.open(&episodes, &id_of));
@@ -53,7 +54,9 @@ impl Ledger {
             }
             entry.merged.truncate(MAX_MERGED);
             entry.gravity = (incident.severity, has_death);
-            entry.acknowledged.take_if(|(_, then)| entry.gravity.0 > then.0 || has_death && !then.1);
+            entry
+                .acknowledged
+                .take_if(|(_, then)| entry.gravity.0 > then.0 || has_death && !then.1);
             incident.acknowledged = entry.acknowledged.as_ref().map(|(by, _)| by.clone());
             if let Some(acknowledged) = &incident.acknowledged
                 && incident.is_open()
@@ -74,8 +77,10 @@ impl Ledger {
     fn open(&mut self, episodes: &[u64], taken: &BTreeMap<u64, String>) -> (String, Entry) {
         self.opened += 1;
         let seed = episodes.first().copied().unwrap_or_default();
-        let candidates = (0..).map(|step: u64| format!("{:08x}", (seed >> 32).wrapping_add(step) as u32));
-        let mut free = candidates.filter(|id| !self.entries.contains_key(id) && taken.get(&seed) != Some(id));
+        let candidates =
+            (0..).map(|step: u64| format!("{:08x}", (seed >> 32).wrapping_add(step) as u32));
+        let mut free =
+            candidates.filter(|id| !self.entries.contains_key(id) && taken.get(&seed) != Some(id));
         (free.next().unwrap_or_default(), Entry { number: self.opened, ..Entry::default() })
     }
 
@@ -86,10 +91,13 @@ impl Ledger {
         });
         match (named.next(), named.next()) {
             (Some((_, entry)), None) => {
-                entry.acknowledged = Some((Acknowledgement { by: by.to_owned(), time }, entry.gravity));
+                entry.acknowledged =
+                    Some((Acknowledgement { by: by.to_owned(), time }, entry.gravity));
                 Ok(())
             }
-            (None, _) => Err(format!("there is no incident `{id}`; `regionwatch status` lists their ids")),
+            (None, _) => {
+                Err(format!("there is no incident `{id}`; `regionwatch status` lists their ids"))
+            }
             (Some(_), Some(_)) => Err(format!("several incidents start with `{id}`")),
         }
     }

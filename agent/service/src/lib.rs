@@ -7,6 +7,7 @@ pub mod logview;
 pub mod net;
 pub mod outbox;
 pub mod poll;
+pub mod scan;
 pub mod tail;
 pub mod text;
 

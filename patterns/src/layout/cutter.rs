@@ -78,6 +78,16 @@ impl Cutter {
         (taken, piece)
     }
 
+    /// As `cut`, but the piece takes its bytes out of `buffer`, so that it can go to another thread.
+    pub fn cut_from(&mut self, buffer: &mut Vec<u8>, end: End) -> Piece<'static> {
+        let (taken, Piece { text, hosts, above, marked_from }) = self.cut(buffer, end);
+        let copy =
+            (text.len() != taken || matches!(text, Cow::Owned(_))).then(|| text.into_owned());
+        let rest = buffer.split_off(taken);
+        let front = std::mem::replace(buffer, rest);
+        Piece { text: Cow::Owned(copy.unwrap_or(front)), hosts, above, marked_from }
+    }
+
     fn cut_overlong<'a>(&mut self, raw: &'a [u8]) -> (usize, Piece<'a>) {
         // A NUL hole is not part of the line that follows it.
         let hole = raw.iter().take_while(|byte| **byte == 0).count();

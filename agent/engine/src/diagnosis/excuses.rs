@@ -45,7 +45,9 @@ pub struct Excuses<'s, 'a> {
 impl<'s, 'a> Excuses<'s, 'a> {
     pub fn new(scene: &'s Scene<'a>, sightings: &[Sighting]) -> Self {
         let mut deaths: Vec<Option<Time>> = vec![None; scene.lives.all.len()];
-        for sighting in sightings.iter().filter(|s| s.is_death() && !s.signature.has(Trait::Departure)) {
+        for sighting in
+            sightings.iter().filter(|s| s.is_death() && !s.signature.has(Trait::Departure))
+        {
             if let (Some(life), Some(time)) = (sighting.subject.life, sighting.began()) {
                 deaths[life] = Some(deaths[life].map_or(time, |other| other.min(time)));
             }
@@ -54,7 +56,8 @@ impl<'s, 'a> Excuses<'s, 'a> {
         for (index, life) in scene.lives.all.iter().enumerate() {
             if let Some(from) = excuses.stopped_on_purpose(index) {
                 let back = scene.lives.after(index).and_then(|next| next.ready.or(next.started()));
-                let until = back.map_or(from + STOP_WAKE, |back| back.min(from + STOP_WAKE) + 2 * STOP_SLACK);
+                let until = back
+                    .map_or(from + STOP_WAKE, |back| back.min(from + STOP_WAKE) + 2 * STOP_SLACK);
                 excuses.stops.push(Stop { life, from: from - STOP_SLACK, until });
             }
         }
@@ -67,7 +70,8 @@ impl<'s, 'a> Excuses<'s, 'a> {
         if signature.has(Trait::Departure) {
             self.of_departure(sighting)
         } else if self.is_in_own_stop(sighting)
-            || (signature.has(Trait::DuringStop) || is_unknown) && self.is_in_anothers_stop(sighting)
+            || (signature.has(Trait::DuringStop) || is_unknown)
+                && self.is_in_anothers_stop(sighting)
         {
             Some(Excuse::Deliberate)
         } else if (signature.has(Trait::DuringStart) || is_unknown) && self.is_in_start(sighting) {
@@ -82,14 +86,17 @@ impl<'s, 'a> Excuses<'s, 'a> {
     fn stopped_on_purpose(&self, index: usize) -> Option<Time> {
         let life = &self.scene.lives.all[index];
         let asked = life.stop_requested.or(life.exited)?;
-        self.deaths[index].is_none_or(|death| life.stop_requested.is_some() && asked < death).then_some(asked)
+        self.deaths[index]
+            .is_none_or(|death| life.stop_requested.is_some() && asked < death)
+            .then_some(asked)
     }
 
     fn of_departure(&self, sighting: &Sighting) -> Option<Excuse> {
         let (scene, subject) = (self.scene, &sighting.subject);
         let time = sighting.episode.first?;
         let (name, machine) = (subject.name.as_deref()?, subject.machine.as_deref()?);
-        let mut told = scene.lives.told_of(machine).filter(|mark| mark.server.as_deref() == Some(name));
+        let mut told =
+            scene.lives.told_of(machine).filter(|mark| mark.server.as_deref() == Some(name));
         let own_life = subject.life.or_else(|| self.worker_on(machine, sighting, time));
         // Somebody who stops a server that the master gave up on long ago has not caused that.
         let was_stopped = own_life.and_then(|life| self.stopped_on_purpose(life));
@@ -104,13 +111,14 @@ impl<'s, 'a> Excuses<'s, 'a> {
             return Some(Excuse::Deliberate);
         }
         let waited = scene.now.unwrap_or(time).since(sighting.episode.arrived.unwrap_or(time));
-        let is_too_early = match own_life.filter(|life| scene.lives.all[*life].last_record().is_some()) {
-            Some(_) => scene.live && waited < OWN_LOG_GRACE,
-            None => match scene.lives.replaced(name, machine, time - STOP_SLACK) {
-                Some(back) => back <= time + RETURN_GRACE,
-                None => scene.live && waited < RETURN_GRACE,
-            },
-        };
+        let is_too_early =
+            match own_life.filter(|life| scene.lives.all[*life].last_record().is_some()) {
+                Some(_) => scene.live && waited < OWN_LOG_GRACE,
+                None => match scene.lives.replaced(name, machine, time - STOP_SLACK) {
+                    Some(back) => back <= time + RETURN_GRACE,
+                    None => scene.live && waited < RETURN_GRACE,
+                },
+            };
         is_too_early.then_some(Excuse::TooEarlyToTell)
     }
 
@@ -125,14 +133,18 @@ impl<'s, 'a> Excuses<'s, 'a> {
         let lives = self.scene.lives.on_machine(machine);
         // It takes them ten minutes to notice, by when the worker may have started again.
         let before = |life: &Life| life.started() <= Some(time - START_GRACE);
-        lives.filter(|(_, life)| life.log.origin.daemon == worker && before(life)).map(|l| l.0).last()
+        lives
+            .filter(|(_, life)| life.log.origin.daemon == worker && before(life))
+            .map(|l| l.0)
+            .last()
     }
 
     fn cluster_is_stopping(&self, from: Time, to: Time) -> bool {
         let stops = &self.scene.lives.cluster_stops;
         let latest = stops[..stops.partition_point(|stop| *stop <= from + STOP_SLACK)].last();
         latest.is_some_and(|stop| {
-            let restarts = self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
+            let restarts =
+                self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
             let back = restarts.filter_map(|life| life.ready).filter(|ready| ready > stop).min();
             to <= back.map_or(*stop + STOP_WAKE, |back| back.min(*stop + STOP_WAKE))
         })
@@ -143,14 +155,17 @@ impl<'s, 'a> Excuses<'s, 'a> {
         let signature = sighting.signature;
         let is_expected = signature.has(Trait::DuringStop) || signature.id == UNRECOGNISED;
         // A daemon whose ZooKeeper or HDFS is stopped with it aborts on its way out.
-        let is_last_gasp = sighting.episode.first.zip(asked).is_some_and(|(first, asked)| {
-            first.since(asked) < STOP_WAKE && sighting.is_death()
-        });
+        let is_last_gasp =
+            sighting.episode.first.zip(asked).is_some_and(|(first, asked)| {
+                first.since(asked) < STOP_WAKE && sighting.is_death()
+            });
         (is_expected || is_last_gasp) && asked.is_some() && sighting.episode.first >= asked
     }
 
     fn is_in_anothers_stop(&self, sighting: &Sighting) -> bool {
-        let Some((first, last)) = sighting.episode.first.zip(sighting.episode.last) else { return false };
+        let Some((first, last)) = sighting.episode.first.zip(sighting.episode.last) else {
+            return false;
+        };
         let could_be_peer = |life: &Life| {
             sighting.peers.is_empty()
                 || sighting.peers.iter().any(|(machine, _)| life.machine.as_ref() == Some(machine))
@@ -159,23 +174,33 @@ impl<'s, 'a> Excuses<'s, 'a> {
         let stops: Vec<&Stop> = self.stops.iter().filter(|stop| could_be_peer(stop.life)).collect();
         let is_covered = |time| stops.iter().any(|stop| (stop.from..=stop.until).contains(&time));
         let has_died = sighting.subject.life.is_some_and(|life| self.deaths[life].is_some());
-        (is_covered(first) && is_covered(last) || self.cluster_is_stopping(first, last)) && !has_died
+        (is_covered(first) && is_covered(last) || self.cluster_is_stopping(first, last))
+            && !has_died
     }
 
     fn is_in_start(&self, sighting: &Sighting) -> bool {
-        let Some((first, last)) = sighting.episode.first.zip(sighting.episode.last) else { return false };
+        let Some((first, last)) = sighting.episode.first.zip(sighting.episode.last) else {
+            return false;
+        };
         let within_grace = |life: &Life| {
-            life.started().is_some_and(|start| start <= first + STOP_SLACK && last <= start + START_GRACE)
+            life.started()
+                .is_some_and(|start| start <= first + STOP_SLACK && last <= start + START_GRACE)
         };
         let own = sighting.subject.life.map(|life| &self.scene.lives.all[life]);
         if let Some(life) = own.filter(|life| within_grace(life)) {
             // Logs at rest that end in the middle of the retries never show them succeed.
             let went_on = life.last_record() > Some(last + STOP_SLACK) || life.ready >= Some(first);
-            return self.scene.live || went_on || life.ready.is_some() || last.since(first) < 2 * STOP_SLACK;
+            return self.scene.live
+                || went_on
+                || life.ready.is_some()
+                || last.since(first) < 2 * STOP_SLACK;
         }
-        let peers = sighting.peers.iter().flat_map(|(machine, _)| self.scene.lives.on_machine(machine));
-        let masters = self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
-        let mut starting = peers.map(|(_, life)| life).chain(masters.filter(|_| sighting.peers.is_empty()));
+        let peers =
+            sighting.peers.iter().flat_map(|(machine, _)| self.scene.lives.on_machine(machine));
+        let masters =
+            self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
+        let mut starting =
+            peers.map(|(_, life)| life).chain(masters.filter(|_| sighting.peers.is_empty()));
         starting.any(|life| within_grace(life) && life.ready.is_some())
     }
 }

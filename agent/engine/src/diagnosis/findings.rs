@@ -11,18 +11,24 @@ use crate::report::Finding;
 
 const MAX_EVIDENCE: usize = 4;
 
-pub fn sum<'s, 'a: 's>(sightings: impl Iterator<Item = &'s Sighting<'a>>, scene: &Scene) -> Vec<Finding> {
+pub fn sum<'s, 'a: 's>(
+    sightings: impl Iterator<Item = &'s Sighting<'a>>,
+    scene: &Scene,
+) -> Vec<Finding> {
     let mut groups: BTreeMap<_, Vec<&Sighting>> = BTreeMap::new();
     for sighting in sightings {
         let subject = &sighting.subject;
         let server = if subject.port.is_some() { &subject.name } else { &subject.machine };
-        let shape = sighting.episode.fields.get("shape").filter(|_| sighting.signature.id == UNRECOGNISED);
+        let shape =
+            sighting.episode.fields.get("shape").filter(|_| sighting.signature.id == UNRECOGNISED);
         groups.entry((&sighting.signature.id, server, shape)).or_default().push(sighting);
     }
     let mut findings = Vec::new();
     for ((_, server, _), mut group) in groups {
         let size = |s: &Sighting| s.episode.fields.number("value").map(|value| value as i64);
-        group.sort_by_key(|sighting| (Reverse((sighting.episode.severity, size(sighting))), sighting.began()));
+        group.sort_by_key(|sighting| {
+            (Reverse((sighting.episode.severity, size(sighting))), sighting.began())
+        });
         let (worst, episodes) = (group[0], || group.iter().map(|sighting| &sighting.episode));
         findings.push(Finding {
             signature: worst.signature.id.clone(),

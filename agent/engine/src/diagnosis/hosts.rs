@@ -24,7 +24,12 @@ impl Hosts {
             for mark in &log.marks {
                 hosts.learn(mark.server.as_deref());
                 if let Some(server) = &mark.server {
-                    hosts.learn_server(server, mark.kind, mark.detail.as_deref(), log.origin.host.as_deref());
+                    hosts.learn_server(
+                        server,
+                        mark.kind,
+                        mark.detail.as_deref(),
+                        log.origin.host.as_deref(),
+                    );
                 }
             }
         }
@@ -50,10 +55,13 @@ impl Hosts {
     pub fn spoken(&self, name: &str) -> String {
         let host = host_of(name).to_lowercase();
         let host = self.aliases.get(&host).filter(|_| !name.contains(',')).unwrap_or(&host);
-        let is_claimed_twice = self.full_names.get(short_host(host)).is_some_and(|all| all.len() > 1);
+        let is_claimed_twice =
+            self.full_names.get(short_host(host)).is_some_and(|all| all.len() > 1);
         let shown = if is_claimed_twice { host } else { short_host(host) };
         match port_of(name).zip(self.ports.get(host)) {
-            Some((port, ports)) if ports.len() > 1 && ports.contains(&port) => format!("{shown}:{port}"),
+            Some((port, ports)) if ports.len() > 1 && ports.contains(&port) => {
+                format!("{shown}:{port}")
+            }
             _ => shown.to_owned(),
         }
     }

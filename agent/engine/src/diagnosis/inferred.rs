@@ -23,14 +23,17 @@ pub fn stalls(scene: &Scene) -> Vec<Episode> {
     for (stream, log) in scene.memory.logs.iter() {
         let end = log.end.map(|(time, _)| time);
         let unfinished = log.unfinished.values().map(|began| (began, end, true));
-        for (began, last, goes_on) in unfinished.chain(log.overdue.iter().map(|w| (w, w.last, false))) {
+        for (began, last, goes_on) in
+            unfinished.chain(log.overdue.iter().map(|w| (w, w.last, false)))
+        {
             let took = last.zip(began.time).map(|(last, first)| last.since(first));
             let signature = began.fields.get("work").and_then(|id| scene.catalogue.signature(id));
             let (Some(took), Some(signature)) = (took, signature) else { continue };
             if Log::patience(began, scene.catalogue).is_none_or(|patience| took < patience) {
                 continue;
             }
-            let region = began.fields.get("region").or(began.fields.get("name")).unwrap_or_default();
+            let region =
+                began.fields.get("region").or(began.fields.get("name")).unwrap_or_default();
             let mut fields = began.fields.clone().with("ms", took.as_millis());
             let severity = signature.rate(&mut fields).unwrap_or_default();
             let event = Event { rule: signature.id.as_str().into(), last, fields, ..began.clone() };
@@ -54,7 +57,8 @@ pub fn silent_ends(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
     for (index, life) in scene.lives.all.iter().enumerate() {
         let Some(last) = life.last_record().filter(|_| !life.said_goodbye()) else { continue };
         let of_life = || endings.iter().filter(|s| s.subject.life == Some(index));
-        let spoke_last_words = of_life().any(|s| s.episode.first.is_some() && is_in_log_of(s, life));
+        let spoke_last_words =
+            of_life().any(|s| s.episode.first.is_some() && is_in_log_of(s, life));
         let killed = endings.iter().any(|s| was_killed_by_kernel(s, life, last));
         let expired = of_life().any(|s| s.span.is_some_and(|(_, end)| last <= end + CLOCK_SLACK));
         let had_started = life.start.is_none() || life.ready.is_some();
@@ -62,13 +66,23 @@ pub fn silent_ends(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
             continue;
         }
         let (file, line, text) = match life.next.and_then(|next| next.place.clone()) {
-            Some((file, line)) => (file, line, "(the daemon starts again here, with no shutdown above)"),
-            None => (life.log.origin.file.clone(), life.log.end.map_or(0, |end| end.1), "(the log ends here)"),
+            Some((file, line)) => {
+                (file, line, "(the daemon starts again here, with no shutdown above)")
+            }
+            None => (
+                life.log.origin.file.clone(),
+                life.log.end.map_or(0, |end| end.1),
+                "(the log ends here)",
+            ),
         };
         let event = Event {
             rule: LOG_STOPS.into(),
             kind: EventKind::Finding(signature.severity),
-            origin: Arc::new(Origin { file, server: life.name.map(str::to_owned), ..Origin::clone(&life.log.origin) }),
+            origin: Arc::new(Origin {
+                file,
+                server: life.name.map(str::to_owned),
+                ..Origin::clone(&life.log.origin)
+            }),
             time: Some(last),
             last: Some(last),
             count: 1,
@@ -76,7 +90,12 @@ pub fn silent_ends(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
             fields: Fields::default(),
             text: text.to_owned(),
         };
-        episodes.push(Episode::new(&format!("{}{LOG_STOPS}", life.stream), &event, signature.severity, None));
+        episodes.push(Episode::new(
+            &format!("{}{LOG_STOPS}", life.stream),
+            &event,
+            signature.severity,
+            None,
+        ));
     }
     episodes
 }
@@ -100,13 +119,17 @@ fn was_killed_by_kernel(kill: &Sighting, life: &Life, last_record: Time) -> bool
 /// itself says why. A bad link does that, and none of the errors points at it.
 pub fn network_suspects(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
     let Some(signature) = scene.catalogue.signature(NETWORK_SUSPECT) else { return Vec::new() };
-    let Some(link) = scene.catalogue.links().iter().find(|l| l.causes.0 == [NETWORK_SUSPECT]) else {
+    let Some(link) = scene.catalogue.links().iter().find(|l| l.causes.0 == [NETWORK_SUSPECT])
+    else {
         return Vec::new();
     };
     let mut by_target: BTreeMap<&str, Vec<&Sighting>> = BTreeMap::new();
-    for sighting in sightings.iter().filter(|s| s.span.is_some() && link.effects.holds(s.signature)) {
-        let targets: BTreeSet<&str> = sighting.peers.iter().map(|(machine, _)| machine.as_str()).collect();
-        for target in targets.into_iter().filter(|t| sighting.subject.machine.as_deref() != Some(t)) {
+    for sighting in sightings.iter().filter(|s| s.span.is_some() && link.effects.holds(s.signature))
+    {
+        let targets: BTreeSet<&str> =
+            sighting.peers.iter().map(|(machine, _)| machine.as_str()).collect();
+        for target in targets.into_iter().filter(|t| sighting.subject.machine.as_deref() != Some(t))
+        {
             by_target.entry(target).or_default().push(sighting);
         }
     }
@@ -119,16 +142,27 @@ pub fn network_suspects(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
             b.episode.first <= end.map(|end| end + RUN_GAP)
         };
         for spell in errors.chunk_by(is_same_spell) {
-            let kinds: BTreeSet<&str> = spell.iter().map(|error| error.signature.id.as_str()).collect();
-            let witnesses: BTreeSet<_> = spell.iter().map(|e| e.subject.machine.as_ref().or(e.subject.stream.as_ref())).collect();
-            let (first, last) = (spell[0].began(), spell.iter().filter_map(|e| e.episode.last).max());
-            if kinds.len() < 3 || witnesses.len() < 2 || explains_itself(target, first, last, sightings, scene) {
+            let kinds: BTreeSet<&str> =
+                spell.iter().map(|error| error.signature.id.as_str()).collect();
+            let witnesses: BTreeSet<_> = spell
+                .iter()
+                .map(|e| e.subject.machine.as_ref().or(e.subject.stream.as_ref()))
+                .collect();
+            let (first, last) =
+                (spell[0].began(), spell.iter().filter_map(|e| e.episode.last).max());
+            if kinds.len() < 3
+                || witnesses.len() < 2
+                || explains_itself(target, first, last, sightings, scene)
+            {
                 continue;
             }
-            let fields = Fields::default().with("kinds", kinds.len()).with("witnesses", witnesses.len());
+            let fields =
+                Fields::default().with("kinds", kinds.len()).with("witnesses", witnesses.len());
             let evidence = spell[0].episode.evidence.first().cloned().unwrap_or_default();
             episodes.push(Episode {
-                key: xxhash_rust::xxh3::xxh3_64(format!("{target}{}", spell[0].episode.key).as_bytes()),
+                key: xxhash_rust::xxh3::xxh3_64(
+                    format!("{target}{}", spell[0].episode.key).as_bytes(),
+                ),
                 signature: NETWORK_SUSPECT.into(),
                 severity: signature.severity,
                 about: Some(target.to_owned()),
@@ -156,7 +190,9 @@ fn explains_itself(
     let Some((first, last)) = first.zip(last) else { return false };
     let reaches_peers = |own: &Sighting| {
         let mut links = scene.catalogue.links().iter();
-        links.any(|l| l.on.contains(&regionwatch_patterns::Join::Peer) && l.causes.holds(own.signature))
+        links.any(|l| {
+            l.on.contains(&regionwatch_patterns::Join::Peer) && l.causes.holds(own.signature)
+        })
     };
     let has_own_trouble = sightings.iter().any(|own| {
         own.alarming

@@ -52,10 +52,17 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
     let matters: Vec<bool> = (0..sightings.len()).map(|at| matters[sets.find(at)]).collect();
     for root in (0..sightings.len()).filter(|at| causes[*at].is_none()) {
         let kin = index.near(root, sightings).filter(|other| {
-            matters[*other] && are_kin(&sightings[root], &sightings[*other], matters[root], causes[*other].is_none())
+            matters[*other]
+                && are_kin(
+                    &sightings[root],
+                    &sightings[*other],
+                    matters[root],
+                    causes[*other].is_none(),
+                )
         });
         // A root with kin in two incidents does not make them one, unless they are roots too.
-        let (roots, effects): (Vec<usize>, Vec<usize>) = kin.partition(|other| causes[*other].is_none());
+        let (roots, effects): (Vec<usize>, Vec<usize>) =
+            kin.partition(|other| causes[*other].is_none());
         let most = if matters[root] { usize::MAX } else { 1 };
         for other in roots.into_iter().chain(effects.into_iter().take(1)).take(most) {
             sets.merge(root, other);
@@ -65,25 +72,34 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
     for at in 0..sightings.len() {
         groups.entry(sets.find(at)).or_default().push(at);
     }
-    let groups = groups.into_values().filter(|group| group.iter().any(|at| sightings[*at].alarming));
+    let groups =
+        groups.into_values().filter(|group| group.iter().any(|at| sightings[*at].alarming));
     Joined { causes, groups: groups.collect() }
 }
 
 /// Every possible cause of every sighting, the likeliest first.
-fn ranked_edges(sightings: &[Sighting], index: &Index, scene: &Scene) -> Vec<(impl Ord + use<>, usize, Cause)> {
+fn ranked_edges(
+    sightings: &[Sighting],
+    index: &Index,
+    scene: &Scene,
+) -> Vec<(impl Ord + use<>, usize, Cause)> {
     let links = scene.catalogue.links();
     let mut edges = Vec::new();
     for (at, effect) in sightings.iter().enumerate() {
         let mut own = Vec::new();
         for other in index.near(at, sightings) {
             let cause = &sightings[other];
-            let shared = index.causing[other].iter().filter(|link| index.affected[at].contains(link));
+            let shared =
+                index.causing[other].iter().filter(|link| index.affected[at].contains(link));
             for link in shared.map(|link| &links[*link]) {
                 let Some((join, in_order)) = tie(cause, effect, link, scene) else { continue };
-                let confidence = if join == Join::Cluster { Confidence::Low } else { link.confidence };
+                let confidence =
+                    if join == Join::Cluster { Confidence::Low } else { link.confidence };
                 let gap = effect.began().zip(cause.span).map(|(began, (_, end))| began.since(end));
-                let strength = Reverse((confidence, cause.episode.severity, cause.signature.priority));
-                let rank = (join == Join::Cluster, !in_order, join != Join::Record, strength, join, gap);
+                let strength =
+                    Reverse((confidence, cause.episode.severity, cause.signature.priority));
+                let rank =
+                    (join == Join::Cluster, !in_order, join != Join::Record, strength, join, gap);
                 own.push((rank, at, Cause { index: other, confidence }));
             }
         }
@@ -98,12 +114,16 @@ fn ranked_edges(sightings: &[Sighting], index: &Index, scene: &Scene) -> Vec<(im
 
 /// What ties `cause` to `effect` under `link`, and whether the cause came first.
 fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Option<(Join, bool)> {
-    if cause.signature.id == effect.signature.id || cause.signature.has(Trait::Symptom) && !link.faint {
+    if cause.signature.id == effect.signature.id
+        || cause.signature.has(Trait::Symptom) && !link.faint
+    {
         return None;
     }
     let same_file = cause.episode.origin.file == effect.episode.origin.file;
-    let mut lines = cause.episode.evidence.iter().map(|evidence| evidence.line).filter(|line| *line > 0);
-    let same_record = same_file && lines.any(|line| effect.episode.evidence.iter().any(|e| e.line == line));
+    let mut lines =
+        cause.episode.evidence.iter().map(|evidence| evidence.line).filter(|line| *line > 0);
+    let same_record =
+        same_file && lines.any(|line| effect.episode.evidence.iter().any(|e| e.line == line));
     if same_record && effect.episode.hold.is_none() {
         // What the engine infers from a record is not that record.
         let is_inferred = cause.signature.patterns.is_empty();
@@ -114,7 +134,11 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
     }
     let in_order = match (cause.span, effect.began()) {
         (Some((began, end)), Some(effect_began)) => {
-            let slack = if cause.subject.is_same_machine(&effect.subject) && same_file { THREAD_SLACK } else { CLOCK_SLACK };
+            let slack = if cause.subject.is_same_machine(&effect.subject) && same_file {
+                THREAD_SLACK
+            } else {
+                CLOCK_SLACK
+            };
             if effect_began < began - slack - link.lead || effect_began > end + link.within {
                 return None;
             }
@@ -125,7 +149,9 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
     let is_placed = cause.span.is_some() == effect.span.is_some();
     let holds = |join: &Join| match join {
         Join::Record => false,
-        Join::Server => cause.subject.is_same_daemon(&effect.subject) && !follows_restart(cause, effect),
+        Join::Server => {
+            cause.subject.is_same_daemon(&effect.subject) && !follows_restart(cause, effect)
+        }
         Join::Host => cause.subject.is_same_machine(&effect.subject),
         Join::Peer => effect.names(&cause.subject),
         Join::Victim => cause.names(&effect.subject),
@@ -133,7 +159,13 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
         Join::Job => !cause.jobs.is_disjoint(&effect.jobs),
         Join::Region => shares_region(cause, effect, scene),
         // A victim that names a peer has said who is to blame.
-        Join::Cluster => cause.alarming && is_placed && (effect.peers.is_empty() || cause.peers == effect.peers || effect.signature.has(Trait::SharedService)),
+        Join::Cluster => {
+            cause.alarming
+                && is_placed
+                && (effect.peers.is_empty()
+                    || cause.peers == effect.peers
+                    || effect.signature.has(Trait::SharedService))
+        }
     };
     link.on.iter().copied().filter(holds).min().map(|join| (join, in_order))
 }
@@ -146,10 +178,18 @@ fn follows_restart(cause: &Sighting, effect: &Sighting) -> bool {
 
 fn shares_region(cause: &Sighting, effect: &Sighting, scene: &Scene) -> bool {
     let is_on_cause = |region: &String| {
-        scene.cluster.server_of(region).is_some_and(|server| cause.subject.name.as_deref() == Some(server))
+        scene
+            .cluster
+            .server_of(region)
+            .is_some_and(|server| cause.subject.name.as_deref() == Some(server))
     };
-    let in_evidence = |region: &String| cause.episode.evidence.iter().any(|e| e.text.contains(region));
-    effect.episode.regions.iter().any(|r| cause.episode.regions.contains(r) || is_on_cause(r) || in_evidence(r))
+    let in_evidence =
+        |region: &String| cause.episode.evidence.iter().any(|e| e.text.contains(region));
+    effect
+        .episode
+        .regions
+        .iter()
+        .any(|r| cause.episode.regions.contains(r) || is_on_cause(r) || in_evidence(r))
 }
 
 /// Whether `root`, which has no cause, is the same trouble as `other`.
@@ -168,20 +208,29 @@ fn are_kin(root: &Sighting, other: &Sighting, root_matters: bool, other_is_root:
     }
     if root.is_death() && other.is_death() {
         // Its departure may be noticed long after a server's last words.
-        return same_daemon && (gap <= RUN_GAP || root.subject.port.is_some() && root.subject.name == other.subject.name)
+        return same_daemon
+            && (gap <= RUN_GAP
+                || root.subject.port.is_some() && root.subject.name == other.subject.name)
             || other_is_root && is_mass_departure(root, other, gap);
     }
     let both = |wanted| root.signature.has(wanted) && other.signature.has(wanted);
     let same_peer = root.peers.iter().any(|peer| other.peers.contains(peer));
     let same_job = !root.jobs.is_disjoint(&other.jobs);
-    let same_condition = root.episode.hold.is_some() && root.signature.id == other.signature.id && root.family() == "imbalance";
+    let same_condition = root.episode.hold.is_some()
+        && root.signature.id == other.signature.id
+        && root.family() == "imbalance";
     same_job && gap <= JOB_GAP
-        || gap <= RUN_GAP && (same_daemon || other_is_root && (both(Trait::SharedService) || same_peer || same_condition))
+        || gap <= RUN_GAP
+            && (same_daemon
+                || other_is_root && (both(Trait::SharedService) || same_peer || same_condition))
 }
 
 /// Workers that a scheduler loses in the same sweep went for one reason, such as a switch.
 fn is_mass_departure(a: &Sighting, b: &Sighting, gap: Duration) -> bool {
-    a.signature.id == b.signature.id && a.signature.has(Trait::Departure) && a.subject.port.is_none() && gap <= CLOCK_SLACK
+    a.signature.id == b.signature.id
+        && a.signature.has(Trait::Departure)
+        && a.subject.port.is_none()
+        && gap <= CLOCK_SLACK
 }
 
 /// Finds the sightings that could be tied to a given one without trying every pair.
@@ -198,7 +247,8 @@ struct Index {
 impl Index {
     fn new(sightings: &[Sighting], scene: &Scene) -> Index {
         let links = scene.catalogue.links();
-        let mut index = Index { causing: vec![], affected: vec![], wanted: vec![], buckets: vec![] };
+        let mut index =
+            Index { causing: vec![], affected: vec![], wanted: vec![], buckets: vec![] };
         let mut bucket_of: HashMap<(&str, &str), usize> = HashMap::new();
         let mut roles: HashMap<&str, (Vec<usize>, Vec<usize>)> = HashMap::new();
         let is_wide = |link: &usize| links[*link].on.contains(&Join::Cluster);
@@ -215,7 +265,8 @@ impl Index {
             let peers = || sighting.peers.iter().map(|(machine, _)| machine.as_str());
             let homes = episode.regions.iter().filter_map(|region| scene.cluster.server_of(region));
 
-            let mut shared: Vec<(&str, &str)> = machine.map(|m| ("machine", m)).into_iter().collect();
+            let mut shared: Vec<(&str, &str)> =
+                machine.map(|m| ("machine", m)).into_iter().collect();
             shared.extend(subject.name.as_deref().map(|name| ("name", name)));
             shared.extend(subject.stream.as_deref().map(|stream| ("stream", stream)));
             shared.push(("file", &episode.origin.file));
@@ -250,7 +301,11 @@ impl Index {
     }
 
     /// The others that have a name in common with sighting `at`, and are not far from it in time.
-    fn near<'s>(&self, at: usize, sightings: &'s [Sighting]) -> impl Iterator<Item = usize> + use<'s> {
+    fn near<'s>(
+        &self,
+        at: usize,
+        sightings: &'s [Sighting],
+    ) -> impl Iterator<Item = usize> + use<'s> {
         let mut found: Vec<usize> = Vec::new();
         for bucket in self.wanted[at].iter().map(|bucket| &self.buckets[*bucket]) {
             let middle = bucket.partition_point(|other| *other < at);

@@ -103,9 +103,10 @@ impl<'a> Lives<'a> {
             let is_own_kind = daemon.is_none_or(|daemon| daemon == log.origin.daemon);
             match mark.kind {
                 FactKind::Starting => {
-                    let is_same_start = life.started().is_some_and(|at| mark.time.since(at) < ONE_START)
-                        && life.ready.is_none()
-                        && !life.said_goodbye();
+                    let is_same_start =
+                        life.started().is_some_and(|at| mark.time.since(at) < ONE_START)
+                            && life.ready.is_none()
+                            && !life.said_goodbye();
                     if !is_same_start {
                         life.next = Some(mark);
                         self.all.push(std::mem::replace(&mut life, newborn(Some(mark))));
@@ -127,7 +128,8 @@ impl<'a> Lives<'a> {
                 }
                 FactKind::Exited => {
                     life.exited = life.exited.or(time);
-                    life.name = life.name.or(server.filter(|_| log.origin.daemon == Daemon::RegionServer));
+                    life.name =
+                        life.name.or(server.filter(|_| log.origin.daemon == Daemon::RegionServer));
                 }
                 FactKind::ClusterStopping => self.cluster_stops.push(mark.time),
                 _ => {
@@ -179,8 +181,10 @@ impl<'a> Lives<'a> {
 
     /// When a master first accepted a new server in the place of `name`, from `since` on.
     pub fn replaced(&self, name: &str, machine: &str, since: Time) -> Option<Time> {
-        let start_code = |name: &str| name.rsplit(',').next().and_then(|code| code.parse::<u64>().ok());
-        let is_successor = |other: &str| port_of(other) == port_of(name) && start_code(other) > start_code(name);
+        let start_code =
+            |name: &str| name.rsplit(',').next().and_then(|code| code.parse::<u64>().ok());
+        let is_successor =
+            |other: &str| port_of(other) == port_of(name) && start_code(other) > start_code(name);
         self.told_of(machine)
             .filter(|mark| mark.kind == FactKind::ServerRegistered && mark.time >= since)
             .filter(|mark| mark.server.as_deref().is_some_and(is_successor))

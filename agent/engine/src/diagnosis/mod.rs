@@ -84,8 +84,10 @@ impl<'a> Scene<'a> {
 
     /// Diagnoses the episodes for which `include` holds.
     pub fn diagnose(&self, include: impl Fn(&Episode) -> bool) -> (Vec<Finding>, Vec<Diagnosed>) {
-        let is_shown = |episode: &&Episode| &*episode.signature != UNRECOGNISED || episode.peak >= BURST;
-        let remembered = self.memory.episodes.iter().filter(is_shown).filter(|episode| include(episode));
+        let is_shown =
+            |episode: &&Episode| &*episode.signature != UNRECOGNISED || episode.peak >= BURST;
+        let remembered =
+            self.memory.episodes.iter().filter(is_shown).filter(|episode| include(episode));
         let mut sightings: Vec<Sighting> =
             remembered.filter_map(|episode| Sighting::new(Cow::Borrowed(episode), self)).collect();
         sightings.extend(self.sight(inferred::stalls(self)));
@@ -96,7 +98,8 @@ impl<'a> Scene<'a> {
         for mut sighting in sightings {
             let excuse = excuses.of(&sighting);
             sighting.alarming &= excuse.is_none() && self.is_asked_for(&sighting);
-            if excuse == Some(Excuse::Deliberate) { &mut excused } else { &mut suspects }.push(sighting);
+            if excuse == Some(Excuse::Deliberate) { &mut excused } else { &mut suspects }
+                .push(sighting);
         }
         suspects.extend(self.sight(inferred::network_suspects(self, &suspects)));
         suspects.sort_by_key(|sighting| (sighting.began(), sighting.line(), sighting.episode.key));
@@ -117,7 +120,8 @@ impl<'a> Scene<'a> {
         for sighting in &mut excused {
             sighting.episode.to_mut().severity = regionwatch_patterns::Severity::Info;
         }
-        let totals = self.memory.episodes.totals().filter_map(|e| Sighting::new(Cow::Borrowed(e), self));
+        let totals =
+            self.memory.episodes.totals().filter_map(|e| Sighting::new(Cow::Borrowed(e), self));
         excused.extend(totals);
         (findings::sum(suspects.iter().chain(&excused), self), incidents)
     }
@@ -131,6 +135,8 @@ impl<'a> Scene<'a> {
         !self.windowed
             || sighting.episode.first.is_some()
             || sighting.episode.hold.is_some()
-            || sighting.span.is_some_and(|(began, _)| Some(began) >= self.since && self.since.is_some())
+            || sighting
+                .span
+                .is_some_and(|(began, _)| Some(began) >= self.since && self.since.is_some())
     }
 }

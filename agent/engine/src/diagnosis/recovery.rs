@@ -24,7 +24,8 @@ pub fn end_of(sighting: &Sighting, scene: &Scene) -> Option<Time> {
     if episode.hold.is_some() || episode.ended {
         return Some(last);
     }
-    let recovered = restarted(sighting, last, scene).into_iter().chain(declared(sighting, last, scene)).min();
+    let recovered =
+        restarted(sighting, last, scene).into_iter().chain(declared(sighting, last, scene)).min();
     if sighting.is_death() {
         return recovered.map(|time| time.max(last));
     }
@@ -44,7 +45,11 @@ fn restarted(sighting: &Sighting, last: Time, scene: &Scene) -> Option<Time> {
         let since = if sighting.is_death() { sighting.began()? - SLACK } else { last };
         scene.lives.replaced(subject.name.as_deref()?, subject.machine.as_deref()?, since)
     });
-    by_own_log.into_iter().chain(by_master).min().filter(|back| sighting.is_death() || *back >= last)
+    by_own_log
+        .into_iter()
+        .chain(by_master)
+        .min()
+        .filter(|back| sighting.is_death() || *back >= last)
 }
 
 /// When a log said that trouble of this family was over: its own, or a scheduler's.

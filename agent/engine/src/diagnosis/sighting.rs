@@ -42,7 +42,9 @@ impl Subject {
                 None if self.stream.is_some() && other.stream.is_some() => {
                     same_kind && (self.life.is_none() || other.life.is_none())
                 }
-                None => same_kind || self.daemon == Daemon::Unknown || other.daemon == Daemon::Unknown,
+                None => {
+                    same_kind || self.daemon == Daemon::Unknown || other.daemon == Daemon::Unknown
+                }
             }
     }
 
@@ -139,7 +141,8 @@ fn span_and_life(
 ) -> (Option<(Time, Time)>, Option<usize>) {
     let stream = Logs::stream_of(&episode.origin);
     if let Some((first, last)) = episode.first.zip(episode.last) {
-        let backdated = signature.duration(&episode.fields).filter(|_| signature.has(Trait::Backdated));
+        let backdated =
+            signature.duration(&episode.fields).filter(|_| signature.has(Trait::Backdated));
         let logged = episode.evidence.first().and_then(|evidence| evidence.time).unwrap_or(first);
         let began = match &episode.hold {
             Some(hold) if hold.open_start => first - OPEN_START,
@@ -230,7 +233,8 @@ fn subject(
 fn with_neighbour(own: Subject, file: &str, scene: &Scene) -> Subject {
     let path = Path::new(file);
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_jvm_file = name.split(['.', '-', '_']).any(|word| word == "gc") || name.starts_with("hs_err");
+    let is_jvm_file =
+        name.split(['.', '-', '_']).any(|word| word == "gc") || name.starts_with("hs_err");
     if !is_jvm_file && own.daemon != Daemon::Kernel {
         return own;
     }
@@ -247,9 +251,11 @@ fn with_neighbour(own: Subject, file: &str, scene: &Scene) -> Subject {
             daemon: if has_region_server { Daemon::RegionServer } else { Daemon::Unknown },
             ..Subject::default()
         },
-        Some(host) => {
-            Subject { name: Some((*host).to_owned()), machine: Some(scene.hosts.machine(host)), ..own }
-        }
+        Some(host) => Subject {
+            name: Some((*host).to_owned()),
+            machine: Some(scene.hosts.machine(host)),
+            ..own
+        },
         None => own,
     }
 }
@@ -260,7 +266,8 @@ fn jobs(episode: &Episode) -> BTreeSet<String> {
     let own = folders.filter(|part| part.starts_with("attempt_") || part.starts_with("container_"));
     let ids = episode.attempts.iter().chain(&episode.jobs).map(String::as_str).chain(own);
     ids.filter_map(|id| {
-        let mut numbers = id.split('_').filter(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+        let mut numbers =
+            id.split('_').filter(|part| part.starts_with(|c: char| c.is_ascii_digit()));
         Some(format!("{}_{}", numbers.next()?, numbers.next()?))
     })
     .collect()

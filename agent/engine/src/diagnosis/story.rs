@@ -29,12 +29,18 @@ pub struct Story<'s, 'a> {
 
 /// How much a sighting matters to the person who is woken.
 fn weight(sighting: &Sighting) -> (bool, Severity, bool, bool) {
-    let is_own_word = !sighting.signature.has(Trait::Departure) && sighting.episode.fields.get("quoted").is_none();
+    let is_own_word = !sighting.signature.has(Trait::Departure)
+        && sighting.episode.fields.get("quoted").is_none();
     (sighting.alarming, sighting.episode.severity, sighting.is_death(), is_own_word)
 }
 
 impl<'s, 'a> Story<'s, 'a> {
-    pub fn new(group: &[usize], sightings: &'s [Sighting<'a>], causes: &[Option<Cause>], scene: &'s Scene<'a>) -> Self {
+    pub fn new(
+        group: &[usize],
+        sightings: &'s [Sighting<'a>],
+        causes: &[Option<Cause>],
+        scene: &'s Scene<'a>,
+    ) -> Self {
         let ancestry = |at: usize| std::iter::successors(causes[at], |cause| causes[cause.index]);
         let root_of = |at: usize| ancestry(at).last().map_or(at, |cause| cause.index);
         // Of several roots, the one that led to the worst; then one that led anywhere; then the first.
@@ -63,12 +69,15 @@ impl<'s, 'a> Story<'s, 'a> {
             let follows = sightings[root_of(*at)].family() == family;
             sighting.family() != family && (follows || sighting.is_death())
         });
-        let outcome = effects.min_by_key(|at| Reverse((weight(&sightings[*at]), sightings[*at].signature.priority)));
+        let outcome = effects
+            .min_by_key(|at| Reverse((weight(&sightings[*at]), sightings[*at].signature.priority)));
         let outcome = outcome.filter(|at| sightings[*at].alarming);
         let confidence = outcome.and_then(|at| ancestry(at).map(|cause| cause.confidence).min());
 
         let mut members: Vec<usize> = group.to_vec();
-        members.sort_by_key(|at| (sightings[*at].family() != family, sightings[*at].began(), ancestry(*at).count()));
+        members.sort_by_key(|at| {
+            (sightings[*at].family() != family, sightings[*at].began(), ancestry(*at).count())
+        });
         Story {
             scene,
             members: members.into_iter().map(|at| &sightings[at]).collect(),
@@ -81,15 +90,19 @@ impl<'s, 'a> Story<'s, 'a> {
     /// The incident, still without its id.
     pub fn tell(&self) -> Incident {
         let values = self.values();
-        let notes: Vec<&Note> = self.scene.catalogue.notes().iter().filter(|n| self.fits(n, &values)).collect();
-        let confidence = notes.iter().filter_map(|note| note.confidence).fold(self.confidence, Confidence::min);
+        let notes: Vec<&Note> =
+            self.scene.catalogue.notes().iter().filter(|n| self.fits(n, &values)).collect();
+        let confidence =
+            notes.iter().filter_map(|note| note.confidence).fold(self.confidence, Confidence::min);
         let alarming = || self.members.iter().filter(|member| member.alarming);
-        let ends: Option<Vec<_>> = alarming().map(|member| recovery::end_of(member, self.scene)).collect();
+        let ends: Option<Vec<_>> =
+            alarming().map(|member| recovery::end_of(member, self.scene)).collect();
         let end = ends.and_then(|ends| ends.into_iter().max());
         let severities = self.members.iter().map(|member| member.episode.severity);
         let severities = severities.chain(notes.iter().filter_map(|note| note.severity));
         let own_title = notes.iter().find_map(|note| fill(note.title.as_ref()?, &values));
-        let is_worth_naming = |member: &&&Sighting| member.alarming || member.family() == self.root.family();
+        let is_worth_naming =
+            |member: &&&Sighting| member.alarming || member.family() == self.root.family();
         let servers = [&self.root].into_iter().chain(self.members.iter().filter(is_worth_naming));
         Incident {
             state: if end.is_some() { IncidentState::Resolved } else { IncidentState::Open },
@@ -98,7 +111,9 @@ impl<'s, 'a> Story<'s, 'a> {
             root_cause: self.root.family().to_owned(),
             confidence,
             families: distinct(self.members.iter().map(|member| member.family().to_owned())),
-            servers: without_bare_hosts(distinct(servers.filter_map(|member| member.subject.name.clone()))),
+            servers: without_bare_hosts(distinct(
+                servers.filter_map(|member| member.subject.name.clone()),
+            )),
             start: self.members.iter().filter_map(|member| start_of(member)).min(),
             last_evidence: self.members.iter().filter_map(|member| member.episode.last).max(),
             end,
@@ -115,26 +130,41 @@ impl<'s, 'a> Story<'s, 'a> {
 
     /// Whether only a dead server keeps it open.
     pub fn waits_only_for_the_dead(&self) -> bool {
-        let mut open = self.members.iter().filter(|m| m.alarming && recovery::end_of(m, self.scene).is_none());
-        open.all(|member| member.is_death() || self.members.iter().any(|dead| dead.is_death() && dead.subject.is_same_daemon(&member.subject)))
+        let mut open =
+            self.members.iter().filter(|m| m.alarming && recovery::end_of(m, self.scene).is_none());
+        open.all(|member| {
+            member.is_death()
+                || self
+                    .members
+                    .iter()
+                    .any(|dead| dead.is_death() && dead.subject.is_same_daemon(&member.subject))
+        })
     }
 
     fn title(&self) -> String {
         let (scene, root) = (self.scene, self.root);
         let who = root.who(scene);
         let title = match self.outcome {
-            Some(outcome) if outcome.subject.is_same_daemon(&root.subject) || outcome.who(scene) == who => {
+            Some(outcome)
+                if outcome.subject.is_same_daemon(&root.subject) || outcome.who(scene) == who =>
+            {
                 let cause = fill_anyway(&root.signature.cause, &root.values(scene));
                 format!("{} {} after {cause}", outcome.who(scene), outcome.title(scene))
             }
             Some(outcome) => {
-                format!("{who} {}, then {} {}", root.title(scene), outcome.who(scene), outcome.title(scene))
+                format!(
+                    "{who} {}, then {} {}",
+                    root.title(scene),
+                    outcome.who(scene),
+                    outcome.title(scene)
+                )
             }
             None => format!("{who} {}", root.title(scene)),
         };
         let title = if root.subject.name.is_none() { capitalised(&title) } else { title };
         let fellows = self.members.iter().filter(|member| member.family() == root.family());
-        let fellows: BTreeSet<String> = fellows.filter(|m| m.subject.name.is_some()).map(|m| m.who(scene)).collect();
+        let fellows: BTreeSet<String> =
+            fellows.filter(|m| m.subject.name.is_some()).map(|m| m.who(scene)).collect();
         match fellows.len() {
             0 | 1 => title,
             count => format!("{title} ({count} servers)"),
@@ -143,12 +173,17 @@ impl<'s, 'a> Story<'s, 'a> {
 
     fn explanation(&self, notes: &[&Note], values: &Fields) -> String {
         let scene = self.scene;
-        let mut parts = vec![fill_anyway(&self.root.signature.explanation, &self.root.values(scene))];
+        let mut parts =
+            vec![fill_anyway(&self.root.signature.explanation, &self.root.values(scene))];
         let mut told = BTreeSet::from([self.root.family()]);
-        let effects = self.outcome.iter().chain(self.members.iter().filter(|m| m.episode.severity > Severity::Info || m.alarming));
-        let mut effects: Vec<&&Sighting> = effects.filter(|effect| told.insert(effect.family())).take(4).collect();
+        let effects = self.outcome.iter().chain(
+            self.members.iter().filter(|m| m.episode.severity > Severity::Info || m.alarming),
+        );
+        let mut effects: Vec<&&Sighting> =
+            effects.filter(|effect| told.insert(effect.family())).take(4).collect();
         effects.sort_by_key(|effect| effect.began());
-        let effects: Vec<String> = effects.iter().map(|e| format!("{} {}", e.who(scene), e.title(scene))).collect();
+        let effects: Vec<String> =
+            effects.iter().map(|e| format!("{} {}", e.who(scene), e.title(scene))).collect();
         if !effects.is_empty() {
             let lead = if self.outcome.is_some() { "What followed" } else { "Seen with it" };
             parts.push(format!("{lead}: {}.", effects.join("; ")));
@@ -156,14 +191,20 @@ impl<'s, 'a> Story<'s, 'a> {
         parts.extend(notes.iter().filter_map(|note| fill(&note.explanation, values)));
         if let Some(outcome) = self.outcome.filter(|_| self.confidence == Confidence::Low) {
             let (victim, culprit) = (outcome.who(scene), self.root.who(scene));
-            parts.push(format!("Only their timing ties the two, so check that {victim} depended on {culprit}."));
+            parts.push(format!(
+                "Only their timing ties the two, so check that {victim} depended on {culprit}."
+            ));
         }
         parts.join(" ")
     }
 
     fn advice(&self, notes: &[&Note], values: &Fields) -> Vec<String> {
-        let noted = notes.iter().flat_map(|note| &note.advice).filter_map(|advice| fill(advice, values));
-        let for_outcome = self.outcome.into_iter().flat_map(|outcome| outcome.advice(self.scene).into_iter().take(1));
+        let noted =
+            notes.iter().flat_map(|note| &note.advice).filter_map(|advice| fill(advice, values));
+        let for_outcome = self
+            .outcome
+            .into_iter()
+            .flat_map(|outcome| outcome.advice(self.scene).into_iter().take(1));
         let for_outcome = for_outcome.filter(|_| !self.outcome.is_some_and(Sighting::is_death));
         let mut advice = distinct(noted.chain(self.root.advice(self.scene)).chain(for_outcome));
         advice.truncate(MAX_ADVICE);
@@ -173,8 +214,10 @@ impl<'s, 'a> Story<'s, 'a> {
     fn timeline(&self) -> Vec<Step> {
         // The first of each signature, and then as many of the others as fit.
         let mut seen = BTreeSet::new();
-        let mut kept: Vec<(bool, usize)> =
-            (0..).zip(&self.members).map(|(at, member)| (!seen.insert(&member.signature.id), at)).collect();
+        let mut kept: Vec<(bool, usize)> = (0..)
+            .zip(&self.members)
+            .map(|(at, member)| (!seen.insert(&member.signature.id), at))
+            .collect();
         kept.sort_unstable();
         kept.truncate(MAX_STEPS);
         kept.sort_unstable_by_key(|(_, at)| *at);
@@ -193,9 +236,14 @@ impl<'s, 'a> Story<'s, 'a> {
     }
 
     fn fits(&self, note: &Note, values: &Fields) -> bool {
-        let has = |selection: &regionwatch_patterns::Selection| self.members.iter().any(|m| selection.holds(m.signature));
+        let has = |selection: &regionwatch_patterns::Selection| {
+            self.members.iter().any(|m| selection.holds(m.signature))
+        };
         let in_evidence = |wanted: &String| {
-            self.members.iter().flat_map(|member| &member.episode.evidence).any(|e| e.text.contains(wanted))
+            self.members
+                .iter()
+                .flat_map(|member| &member.episode.evidence)
+                .any(|e| e.text.contains(wanted))
         };
         let version = self.scene.memory.version();
         note.root.as_ref().is_none_or(|root| root.holds(self.root.signature))
@@ -217,7 +265,8 @@ impl<'s, 'a> Story<'s, 'a> {
         };
         let timeouts = || self.members.iter().filter(|member| member.family() == "task-timeout");
         let attempts = timeouts().flat_map(|member| &member.episode.attempts);
-        let attempts: BTreeSet<&String> = attempts.filter(|id| id.starts_with("attempt_")).collect();
+        let attempts: BTreeSet<&String> =
+            attempts.filter(|id| id.starts_with("attempt_")).collect();
         let mut tries: BTreeMap<&str, usize> = BTreeMap::new();
         for (task, _) in attempts.iter().filter_map(|attempt| attempt.rsplit_once('_')) {
             *tries.entry(task).or_default() += 1;
@@ -226,13 +275,18 @@ impl<'s, 'a> Story<'s, 'a> {
         set("tasks", tries.len());
         set("retried_tasks", tries.values().filter(|tries| **tries > 1).count());
         set("most_tries", tries.values().copied().max().unwrap_or(0));
-        let hosts: BTreeSet<&String> = timeouts().filter_map(|m| m.subject.machine.as_ref()).collect();
+        let hosts: BTreeSet<&String> =
+            timeouts().filter_map(|m| m.subject.machine.as_ref()).collect();
         set("task_hosts", hosts.len());
         set("suggested_tasks", hosts.len() * TASKS_A_HOST);
 
         let dead = self.members.iter().filter(|member| member.is_death());
-        let dead: BTreeSet<&str> = dead.filter_map(|member| member.subject.name.as_deref()).collect();
-        set("lost_regions", dead.iter().filter_map(|name| self.scene.cluster.regions_when_lost(name)).sum());
+        let dead: BTreeSet<&str> =
+            dead.filter_map(|member| member.subject.name.as_deref()).collect();
+        set(
+            "lost_regions",
+            dead.iter().filter_map(|name| self.scene.cluster.regions_when_lost(name)).sum(),
+        );
         if let Some(datanode) = self.common_datanode() {
             values.set("common_datanode", datanode);
         }
@@ -242,13 +296,15 @@ impl<'s, 'a> Story<'s, 'a> {
     /// The one datanode that is in every slow pipeline, when the pipelines differ otherwise.
     fn common_datanode(&self) -> Option<String> {
         let evidence = self.members.iter().flat_map(|member| &member.episode.evidence);
-        let pipelines: BTreeSet<BTreeSet<&str>> = (evidence.filter_map(|e| e.text.split_once("pipeline: [")))
-            .map(|(_, nodes)| {
-                let words = nodes.split(['[', ']', ',', ' ']).filter_map(|word| word.rsplit_once(':'));
-                words.filter(|(_, port)| port.parse::<u16>().is_ok()).map(|(host, _)| host).collect()
-            })
-            .collect();
-        let mut common = pipelines.first()?.iter().filter(|node| pipelines.iter().all(|p| p.contains(*node)));
+        let pipelines: BTreeSet<BTreeSet<&str>> = (evidence
+            .filter_map(|e| e.text.split_once("pipeline: [")))
+        .map(|(_, nodes)| {
+            let words = nodes.split(['[', ']', ',', ' ']).filter_map(|word| word.rsplit_once(':'));
+            words.filter(|(_, port)| port.parse::<u16>().is_ok()).map(|(host, _)| host).collect()
+        })
+        .collect();
+        let mut common =
+            pipelines.first()?.iter().filter(|node| pipelines.iter().all(|p| p.contains(*node)));
         let only = common.next().filter(|_| common.next().is_none() && pipelines.len() > 1)?;
         Some(self.scene.hosts.spoken(only))
     }

@@ -73,7 +73,9 @@ impl Sighting<'_> {
             values.set("peer", peer.trim_start_matches('/'));
         }
         // Aim at half of the lease, to leave room for slower rows.
-        if let Some((ms, timeout)) = values.number("ms").zip(values.number("timeout")).filter(|v| v.0 > v.1) {
+        if let Some((ms, timeout)) =
+            values.number("ms").zip(values.number("timeout")).filter(|v| v.0 > v.1)
+        {
             values.set("caching_percent", (50.0 * timeout / ms).floor().max(1.0).to_string());
         }
         if let Some(version) = scene.memory.version() {
@@ -97,7 +99,12 @@ impl Sighting<'_> {
             }
         };
         let values = self.values(scene);
-        self.signature.advice.iter().filter(fits).filter_map(|advice| fill(advice.text(), &values)).collect()
+        self.signature
+            .advice
+            .iter()
+            .filter(fits)
+            .filter_map(|advice| fill(advice.text(), &values))
+            .collect()
     }
 }
 

@@ -156,10 +156,16 @@ impl Episodes {
         self.totals.values()
     }
 
-    pub fn add(&mut self, event: &Event, severity: Severity, about: Option<&str>, arrived: Option<Time>) {
+    pub fn add(
+        &mut self,
+        event: &Event,
+        severity: Severity,
+        about: Option<&str>,
+        arrived: Option<Time>,
+    ) {
         let Origin { stream, server, node, file, .. } = &*event.origin;
         let parts = [
-            &event.rule,
+            &*event.rule,
             severity.as_str(),
             node.as_deref().unwrap_or_default(),
             // Without a time, only the file tells one life of a daemon from the next.
@@ -194,7 +200,8 @@ impl Episodes {
         rate: impl Fn(&mut Condition) -> Option<Severity>,
     ) {
         let prefix = format!("\n{source}\n");
-        let own = self.runs.range_mut(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+        let own =
+            self.runs.range_mut(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
         for episode in own.flat_map(|(_, run)| run).filter(|episode| episode.holds()) {
             episode.last = episode.last.max(now);
             episode.hold.iter_mut().for_each(|hold| hold.holds = false);
@@ -202,13 +209,17 @@ impl Episodes {
         for mut condition in conditions {
             let Some(severity) = rate(&mut condition) else { continue };
             let Condition { signature, server, key, since, fields, text, .. } = condition;
-            let name = format!("{prefix}{signature}\n{}\n{key}", server.as_deref().unwrap_or_default());
+            let name =
+                format!("{prefix}{signature}\n{}\n{key}", server.as_deref().unwrap_or_default());
             let run = self.runs.entry(name.clone()).or_default();
             let earlier = run.pop_if(|episode| episode.is_near(now, now));
-            let first = earlier.as_ref().map_or(since.or(now), |earlier| earlier.first.min(since.or(now)));
+            let first =
+                earlier.as_ref().map_or(since.or(now), |earlier| earlier.first.min(since.or(now)));
             let names = |field| fields.get(field).map(str::to_owned).into_iter().collect();
             run.push(Episode {
-                key: earlier.as_ref().map_or(xxh3_64(format!("{name}{first:?}").as_bytes()), |e| e.key),
+                key: earlier
+                    .as_ref()
+                    .map_or(xxh3_64(format!("{name}{first:?}").as_bytes()), |e| e.key),
                 signature: signature.into(),
                 severity,
                 origin: Arc::new(Origin { stream: name, ..Origin::default() }),
@@ -216,11 +227,20 @@ impl Episodes {
                 count: 1,
                 first,
                 last: now.max(first),
-                evidence: vec![Evidence { file: condition.source, text, time: now, ..Evidence::default() }],
+                evidence: vec![Evidence {
+                    file: condition.source,
+                    text,
+                    time: now,
+                    ..Evidence::default()
+                }],
                 peers: names("peer"),
                 regions: names("region"),
                 fields,
-                hold: Some(Hold { source: source.to_owned(), holds: true, open_start: since.is_none() }),
+                hold: Some(Hold {
+                    source: source.to_owned(),
+                    holds: true,
+                    open_start: since.is_none(),
+                }),
                 ..Episode::default()
             });
             if earlier.is_none() {
@@ -231,7 +251,8 @@ impl Episodes {
 
     /// Drops what ended before `time`, unless it still matters.
     pub fn forget_before(&mut self, time: Time, keep: impl Fn(&Episode) -> bool) {
-        let is_recent = |episode: &Episode| episode.last.max(episode.arrived).is_some_and(|last| last >= time);
+        let is_recent =
+            |episode: &Episode| episode.last.max(episode.arrived).is_some_and(|last| last >= time);
         self.totals.retain(|_, total| is_recent(total));
         self.retain(|episode| is_recent(episode) || episode.holds() || keep(episode));
     }
@@ -250,7 +271,8 @@ impl Episodes {
         self.shapes += 1;
         if self.shapes > MAX_SHAPES {
             let is_shape = |episode: &Episode| &*episode.signature == UNRECOGNISED;
-            let mut ranks: Vec<_> = self.iter().filter(|e| is_shape(e)).map(|e| (e.peak, e.last, e.key)).collect();
+            let mut ranks: Vec<_> =
+                self.iter().filter(|e| is_shape(e)).map(|e| (e.peak, e.last, e.key)).collect();
             ranks.sort_unstable();
             let floor = ranks.get(ranks.len().saturating_sub(MAX_SHAPES / 2)).copied();
             self.retain(|e| !is_shape(e) || Some((e.peak, e.last, e.key)) >= floor);
@@ -281,7 +303,8 @@ impl Episodes {
 fn add_to_totals(totals: &mut BTreeMap<String, Episode>, episode: &Episode) {
     let origin = &episode.origin;
     let server = episode.about.as_ref().or(origin.server.as_ref()).or(origin.host.as_ref());
-    let name = |server: Option<&String>| format!("{}\n{}", episode.signature, server.map_or("", |s| s));
+    let name =
+        |server: Option<&String>| format!("{}\n{}", episode.signature, server.map_or("", |s| s));
     let server = server.filter(|_| totals.len() < MAX_TOTALS || totals.contains_key(&name(server)));
     let total = totals.entry(name(server)).or_insert_with(|| Episode {
         signature: episode.signature.clone(),

@@ -7,6 +7,8 @@ use std::time::Duration;
 use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
 use serde::{Deserialize, Serialize};
 
+use super::RUN_GAP;
+
 const MAX_LOGS: usize = 20_000;
 /// A master's log has a few marks for every start and stop in the cluster.
 const MAX_MARKS: usize = 20_000;
@@ -81,7 +83,13 @@ impl Logs {
         self.by_stream.get_mut(&*stream)
     }
 
-    pub fn observe(&mut self, kind: FactKind, event: &Event, arrived: Option<Time>, catalogue: &Catalogue) {
+    pub fn observe(
+        &mut self,
+        kind: FactKind,
+        event: &Event,
+        arrived: Option<Time>,
+        catalogue: &Catalogue,
+    ) {
         if kind == FactKind::Placement {
             return;
         }
@@ -98,7 +106,8 @@ impl Logs {
         self.by_stream.retain(|_, log| log.end.map(|end| end.0).max(log.arrived) >= Some(time));
         for log in self.by_stream.values_mut() {
             // The present life of the daemon is kept, however old.
-            let start = log.marks.iter().rfind(|mark| mark.kind == FactKind::Starting).map(|m| m.time);
+            let start =
+                log.marks.iter().rfind(|mark| mark.kind == FactKind::Starting).map(|m| m.time);
             let is_own = |mark: &Mark| mark.server.is_none() || mark.kind == FactKind::Named;
             log.marks.retain(|mark| mark.time >= time || is_own(mark) && Some(mark.time) >= start);
             log.overdue.retain(|work| work.last >= Some(time));
@@ -147,8 +156,11 @@ impl Log {
     fn begin_work(&mut self, event: &Event) {
         let name = work_name(event);
         // Each blocked handler says so. A new flush, though, shows that the last one is over.
-        let is_repeat = event.fields.get("repeats").is_some() && self.unfinished.contains_key(&name);
-        if !is_repeat && self.unfinished.len() < MAX_WORK {
+        let is_repeat =
+            event.fields.get("repeats").is_some() && self.unfinished.contains_key(&name);
+        // An older file, read late, cannot show that the work did not end in the next one.
+        let is_late = self.end.zip(event.time).is_some_and(|((end, _), time)| time + RUN_GAP < end);
+        if !is_repeat && !is_late && self.unfinished.len() < MAX_WORK {
             self.unfinished.insert(name, event.clone());
         }
     }

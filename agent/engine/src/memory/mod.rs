@@ -15,7 +15,7 @@ use regionwatch_patterns::{
 use serde::{Deserialize, Serialize};
 
 pub use activity::ActivityLog;
-pub use episodes::{Episode, Episodes, Hold, RUN_GAP};
+pub use episodes::{Episode, Episodes, RUN_GAP};
 pub use logs::{Log, Logs, Mark};
 pub use tasks::Tasks;
 
@@ -47,7 +47,8 @@ impl Memory {
                 self.logs.note_file(event);
             }
             EventKind::Fact(FactKind::Version) => {
-                let seen = event.fields.get("version").map(|version| (event.time, version.to_owned()));
+                let seen =
+                    event.fields.get("version").map(|version| (event.time, version.to_owned()));
                 if event.fields.get("product") == Some("hbase") && seen > self.version {
                     self.version = seen;
                 }
@@ -69,7 +70,8 @@ impl Memory {
             let origin = &episode.origin;
             let name = origin.server.as_deref().or(origin.host.as_deref().map(short_host));
             let signature = catalogue.signature(&episode.signature);
-            if let Some(name) = name.filter(|_| signature.is_some_and(|s| s.family == "jvm-pause")) {
+            if let Some(name) = name.filter(|_| signature.is_some_and(|s| s.family == "jvm-pause"))
+            {
                 let by_monitor = episode.evidence.iter().any(|e| e.text.contains("Detected pause"));
                 *by_kind.entry((name, by_monitor)).or_default() += episode.count;
             }

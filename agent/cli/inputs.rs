@@ -1,0 +1,80 @@
+//! The arguments that say which logs to read, which `scan` and `balance` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use jiff::tz::TimeZone;
+use regionwatch_engine::{Engine, Settings};
+use regionwatch_patterns::Time;
+use regionwatch_service::config::{Config, parse_zone};
+use regionwatch_service::scan::{self, Scanned};
+
+/// A scan shorter than this shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Log files, folders, .gz or .tar.gz files, or - for standard input
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Leave out findings before this time, such as "2024-05-01 12:00:00", or 2h for two hours ago
+    #[arg(long, value_name = "T")]
+    since: Option<String>,
+    /// Stop at this time
+    #[arg(long, value_name = "T")]
+    until: Option<String>,
+    /// The zone of the times in the logs, such as Europe/Paris [default: this host's]
+    #[arg(long, value_name = "Z", value_parser = parse_zone)]
+    timezone: Option<TimeZone>,
+}
+
+impl Inputs {
+    /// Whether there is anything to read.
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
+    /// Reads it all into a new engine.
+    pub fn load(&self, config: &Config) -> anyhow::Result<(Engine, Scanned)> {
+        let zone = self.timezone.clone().unwrap_or_else(|| config.zone());
+        let time = |flag: &str, text: &Option<String>| {
+            let parsed = text.as_deref().map(|text| parse_time(text, &zone));
+            parsed.transpose().with_context(|| flag.to_owned())
+        };
+        let (since, until) = (time("--since", &self.since)?, time("--until", &self.until)?);
+        ensure!(until.is_none() || since <= until, "--since is later than --until");
+        let settings =
+            Settings { cluster: config.cluster.clone(), zone, since, until, ..Settings::default() };
+        let mut engine = Engine::new(config.catalogue()?, settings);
+
+        let style =
+            ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+        let bar =
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style);
+        let scanned = scan::read(&self.paths, &mut engine, |done, total| {
+            if bar.elapsed() > PATIENCE {
+                bar.set_length(total.max(done));
+                bar.set_position(done);
+            }
+        });
+        bar.finish_and_clear();
+        Ok((engine, scanned?))
+    }
+}
+
+/// A time as a log writes it, one with an offset, a date, or a length of time ago.
+fn parse_time(text: &str, zone: &TimeZone) -> anyhow::Result<Time> {
+    let text = text.trim();
+    if let Ok(ago) = humantime::parse_duration(text.strip_suffix(" ago").unwrap_or(text)) {
+        return Ok(regionwatch_service::now() - ago);
+    }
+    if let Ok(time) = text.parse::<Time>() {
+        return Ok(time);
+    }
+    let civil = text.parse().ok().with_context(|| {
+        format!("`{text}` is not a time: write it like \"2024-05-01 12:00:00\", or like 2h for two hours ago")
+    })?;
+    Ok(zone.to_timestamp(civil)?.into())
+}
