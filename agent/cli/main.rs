@@ -5,9 +5,9 @@ mod completions;
 mod doctor;
 mod inputs;
 mod man;
-mod man;
 mod print;
 mod scan;
+mod screen;
 mod signatures;
 mod test_email;
 

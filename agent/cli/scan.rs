@@ -1,14 +1,19 @@
 //! `scan`: diagnose logs at rest.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use regionwatch_engine::Engine;
+use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
-use regionwatch_patterns::Severity;
+use regionwatch_patterns::{ReadOptions, Severity};
 use regionwatch_service::config::Config;
+use regionwatch_service::logview;
 
 use crate::inputs::Inputs;
 use crate::print;
+use crate::screen::Screen;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +25,11 @@ pub struct Args {
     /// Print every incident in full, and every finding
     #[arg(long, conflicts_with = "json")]
     all: bool,
+    /// Explore the report in the dashboard
+    #[arg(long, conflicts_with_all = ["json", "all"])]
+    tui: bool,
+    #[command(flatten)]
+    screen: Screen,
     /// Exit with status 1 if an incident is this severe: warning or critical. With info, any
     /// finding will do
     #[arg(long, value_name = "SEVERITY")]
@@ -31,9 +41,14 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         !args.inputs.is_empty(),
         "give a log file or folder, as in `regionwatch scan /var/log/hbase`"
     );
+    if args.tui {
+        args.screen.check("Without --tui, the report is printed.")?;
+    }
     let (mut engine, scanned) = args.inputs.load(&config)?;
     let report = Report { input: scanned.input, ..engine.report(None) };
-    if args.json {
+    if args.tui {
+        explore(&args.screen, engine, report.clone(), scanned.files)?;
+    } else if args.json {
         print::json(&report)?;
     } else {
         print::report(&report, &engine.settings().zone, args.all)?;
@@ -43,4 +58,22 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
             || level == Severity::Info && !report.findings.is_empty()
     });
     Ok(ExitCode::from(u8::from(fails)))
+}
+
+fn explore(
+    screen: &Screen,
+    engine: Engine,
+    report: Report,
+    files: Vec<PathBuf>,
+) -> anyhow::Result<()> {
+    let now = report.time.unwrap_or_else(regionwatch_service::now);
+    let options = ReadOptions { zone: engine.settings().zone.clone(), now, host: None };
+    screen.show(move |request| {
+        Ok(match request {
+            Request::Report => Response::Report(Box::new(report.clone())),
+            _ => engine.answer(&request, None).unwrap_or_else(|| {
+                logview::answer(&files, engine.catalogue().clone(), options.clone(), &request)
+            }),
+        })
+    })
 }

@@ -99,7 +99,7 @@ fn judge(model: &Model) -> (String, Style, String, String) {
     if let Some(worst) = report.incidents.first().filter(|_| current > 0) {
         let (mark, style) = theme::severity(worst.severity);
         let word = format!("{mark} {}", worst.severity.as_str().to_uppercase());
-        let more = if current > 1 { format!("and {} more", current - 1) } else { String::new() };
+        let more = if current > 1 { format!(" +{} more", current - 1) } else { String::new() };
         return (word, style, worst.title.clone(), more);
     }
     if let Some(time) = unpolled.filter(|time| *time > BLIND_AFTER) {

@@ -65,12 +65,11 @@ impl Node {
         }
     }
 
-    /// `60`, or `60/200` under capacity rules.
+    /// `60`; `60+` where there may be more; `60/200` under capacity rules.
     pub fn regions(&self) -> String {
-        match self.server.limit {
-            Some(limit) => format!("{}/{limit}", self.server.regions),
-            None => self.server.regions.to_string(),
-        }
+        let is_floor = !self.server.regions_exact && self.server.state == ServerState::Live;
+        let count = format!("{}{}", self.server.regions, if is_floor { "+" } else { "" });
+        self.server.limit.map_or(count.clone(), |limit| format!("{count}/{limit}"))
     }
 
     pub fn requests(&self) -> Option<f64> {
@@ -113,7 +112,7 @@ pub struct Model {
 impl Model {
     pub fn new(mut report: Report, user: &str) -> Model {
         let at_rest = report.agent.is_none();
-        report.incidents.sort_by_key(|incident| match incident.is_open() {
+        report.incidents.sort_by_cached_key(|incident| match incident.is_open() {
             // In old logs, whether an incident outlasts them says little about its weight.
             _ if at_rest => (0, Reverse(incident.severity), Reverse(None)),
             true => (0, Reverse(incident.severity), Reverse(None)),
@@ -122,7 +121,8 @@ impl Model {
         let servers = std::mem::take(&mut report.servers);
         let names = Names::new(servers.iter().map(|server| server.name.as_str()));
         let nodes = nodes(servers, &report.incidents, &names);
-        let zone = report.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
+        let parse = |name| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();
+        let zone = report.timezone.as_deref().and_then(parse);
         let live = || nodes.iter().filter(|node| node.server.state == ServerState::Live);
         let mut model = Model {
             open: report.incidents.iter().filter(|incident| incident.is_open()).count(),

@@ -2,12 +2,9 @@
 
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
 
-/// The host of `host,port,startcode`, or the text itself.
-pub fn host(name: &str) -> &str {
-    name.split(',').next().unwrap_or(name)
-}
+use regionwatch_patterns::is_server_name;
+pub use regionwatch_patterns::{host_of as host, short_host as short};
 
 pub fn port(name: &str) -> Option<&str> {
     name.split(',').nth(1)
@@ -16,12 +13,6 @@ pub fn port(name: &str) -> Option<&str> {
 /// `host,port`, which outlasts a restart.
 pub fn address(name: &str) -> &str {
     name.match_indices(',').nth(1).map_or(name, |(at, _)| &name[..at])
-}
-
-/// A host without its domain.
-pub fn short(name: &str) -> &str {
-    let host = host(name);
-    if host.parse::<IpAddr>().is_ok() { host } else { host.split('.').next().unwrap_or(host) }
 }
 
 #[derive(Debug, Default)]
@@ -53,6 +44,15 @@ impl Names {
             Some(port) => format!("{label}:{port}"),
             None => label.to_owned(),
         }
+    }
+
+    /// A sentence with each `host,port,startcode` in it replaced by its label.
+    pub fn shorten(&self, sentence: &str) -> String {
+        let shortened = |word: &str| match word.trim_matches(|c: char| !c.is_alphanumeric()) {
+            name if is_server_name(name) => word.replace(name, &self.label(name)),
+            _ => word.to_owned(),
+        };
+        sentence.split(' ').map(shortened).collect::<Vec<_>>().join(" ")
     }
 
     /// Whether an incident's `subject`, a host or a server of any start code, means `server`.
@@ -89,6 +89,7 @@ mod tests {
         let names = Names::new(servers.into_iter());
         let labels = servers.map(|server| names.label(server));
         assert_eq!(labels, ["a.east.test", "a.west.test", "b", "c:1", "c:2", "192.0.2.7"]);
+        assert_eq!(names.shorten("b.east.test,1,9, not (c.east.test,2,9)."), "b, not (c:2).");
         assert!(names.covers("b", servers[2]) && names.covers("c.east.test,2,5", servers[4]));
         assert!(!names.covers(servers[0], servers[1]) && !names.covers(servers[3], servers[4]));
     }

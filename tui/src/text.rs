@@ -236,7 +236,8 @@ pub fn file_name(path: &str) -> &str {
 /// Whether every word of a search is somewhere in `fields`, in any case.
 pub fn matches<'a>(search: &str, fields: impl Iterator<Item = &'a str> + Clone) -> bool {
     search.split_whitespace().all(|word| {
-        let is_word = |part: &[u8]| part.eq_ignore_ascii_case(word.as_bytes());
+        let (word, first) = (word.as_bytes(), word.as_bytes()[0] | 0x20);
+        let is_word = |part: &[u8]| part[0] | 0x20 == first && part.eq_ignore_ascii_case(word);
         fields.clone().any(|field| field.as_bytes().windows(word.len()).any(is_word))
     })
 }

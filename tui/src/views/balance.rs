@@ -69,19 +69,27 @@ fn headline(balance: &Balance) -> Row {
     if !balance.moves.is_empty() {
         line.push_span(span(format!(" · {}", count(balance.moves.len(), "move")), PLAIN));
     }
+    if balance.moves_deferred > 0 {
+        line.push_span(span(format!(", {} more later", balance.moves_deferred), MUTED));
+    }
     line
 }
 
-fn reasons(balance: &Balance, width: usize) -> Vec<Row> {
-    let bullet = if balance.reasons.len() > 1 { "· " } else { "" };
-    balance.reasons.iter().flat_map(|why| hanging(span(bullet, MUTED), why, PLAIN, width)).collect()
+fn reasons(balance: &Balance, model: &Model, width: usize) -> Vec<Row> {
+    let bullet = if balance.reasons.len() + balance.warnings.len() > 1 { "· " } else { "" };
+    let reasons = balance.reasons.iter().map(|why| (span(bullet, MUTED), why));
+    let warnings = balance.warnings.iter().map(|warning| (span("▲ ", WARNING), warning));
+    reasons
+        .chain(warnings)
+        .flat_map(|(mark, words)| hanging(mark, &model.names.shorten(words), PLAIN, width))
+        .collect()
 }
 
 /// The overview's panel.
 pub fn draw_advice(buffer: &mut Buffer, area: Rect, model: &Model) {
     let balance = &model.report.balance;
     let inside = text::panel(buffer, area, "Balance", headline(balance));
-    let rows = reasons(balance, usize::from(inside.width).saturating_sub(2));
+    let rows = reasons(balance, model, usize::from(inside.width).saturating_sub(2));
     text::put_all(buffer, inside, &text::at_most(rows, inside.height.into()));
     if balance.verdict != Verdict::Balanced {
         text::footnote(
@@ -192,6 +200,14 @@ impl Plan {
         text::footnote(buffer, area, &self.moves.place(list.len()));
     }
 
+    fn next_focus(&self, balance: &Balance) -> Focus {
+        match self.focus {
+            Focus::Servers if !balance.moves.is_empty() => Focus::Moves,
+            Focus::Servers | Focus::Moves if self.reasons_cut => Focus::Reasons,
+            _ => Focus::Servers,
+        }
+    }
+
     fn save(&self, model: &Model) -> Action {
         let Some((balance, script)) = self.planned.clone().filter(|_| self.is_current) else {
             return Action::problem("The plan has not arrived yet. Try again in a moment.");
@@ -219,9 +235,10 @@ fn write_script(typed: &str, script: &str) -> Result<Action, String> {
     };
     let path = std::path::absolute(path).map_err(|_| "Give the file a name.")?;
     match File::create_new(&path).and_then(|mut file| file.write_all(script.as_bytes())) {
-        Ok(()) => {
-            Ok(Action::done(format!("Saved. Read it, then run: hbase shell -n {}", path.display())))
-        }
+        Ok(()) => Ok(Action::done(format!(
+            "Saved {}. Its opening comment says how to run it.",
+            path.display()
+        ))),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             Err(format!("{} exists already. Choose another name.", path.display()))
         }
@@ -234,7 +251,7 @@ impl View for Plan {
         let balance = shown(&self.planned, model);
         let width = usize::from(area.width) - 6;
         let problem = self.problem.iter().flat_map(|why| text::wrap(why, WARNING, width));
-        let rows: Vec<Row> = problem.chain(reasons(balance, width)).collect();
+        let rows: Vec<Row> = problem.chain(reasons(balance, model, width)).collect();
         let most = usize::from(area.height) / 3;
         self.reasons_cut = rows.len() > most;
         let height = if self.focus == Focus::Reasons { area.height - 2 } else { most as u16 };
@@ -353,16 +370,6 @@ impl View for Plan {
     fn set(&mut self, setting: Setting) {
         if let Setting::Search(search) = setting {
             self.search = search;
-        }
-    }
-}
-
-impl Plan {
-    fn next_focus(&self, balance: &Balance) -> Focus {
-        match self.focus {
-            Focus::Servers if !balance.moves.is_empty() => Focus::Moves,
-            Focus::Servers | Focus::Moves if self.reasons_cut => Focus::Reasons,
-            _ => Focus::Servers,
         }
     }
 }

@@ -5,6 +5,7 @@ use ratatui::layout::Rect;
 use regionwatch_engine::report::{Confidence, Evidence, Incident, ServerState, Step};
 use regionwatch_patterns::Time;
 
+use super::log_rows::message;
 use crate::model::{Model, Node};
 use crate::text::{self, Row, at_most, hanging, left, right, row, span, wrap};
 use crate::theme::{self, ACCENT, BOLD, GOOD, HEADING, MUTED, PLAIN};
@@ -36,7 +37,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn whole(self) -> Self {
-        self.headline().timeline().explanation().advice().load().evidence()
+        self.headline().explanation().advice().timeline().load().evidence()
     }
 
     fn section(&mut self, title: &str) {
@@ -208,8 +209,12 @@ impl<'a> Document<'a> {
         let mut seen = std::collections::HashSet::new();
         for evidence in all.filter(|e| seen.insert((&e.file, e.line, &e.text))).take(200) {
             let start = self.rows.len();
-            self.rows.push(row([span(text::clip_start(&place(evidence), self.width), ACCENT)]));
-            let quoted = hanging("  ".into(), &evidence.text, PLAIN, self.width - 2);
+            let place = text::clip_start(&place(evidence), self.width - 9);
+            self.rows.push(row([
+                span(left(&self.model.clock(evidence.time), 9), MUTED),
+                span(place, ACCENT),
+            ]));
+            let quoted = hanging("  ".into(), message(&evidence.text), PLAIN, self.width - 2);
             self.rows.extend(at_most(quoted, EVIDENCE_ROWS));
             let key = format!("{} {} {:?}", evidence.file, evidence.line, evidence.time);
             self.links.push(Link { row: start, height: self.rows.len() - start, key, evidence });
@@ -251,7 +256,7 @@ pub fn brief(incident: &Incident, area: Rect) -> Vec<Row> {
         hanging(span(left(label, 6), HEADING), words, style, width - 2)
     };
     let evidence = incident.timeline.iter().flat_map(|step| &step.evidence).next();
-    let quoted = evidence.map(|evidence| super::log_rows::message(&evidence.text));
+    let quoted = evidence.map(|evidence| message(&evidence.text));
     let parts = [
         part("Why", &incident.explanation, PLAIN),
         incident.advice.first().map_or(Vec::new(), |advice| part("Do", advice, PLAIN)),

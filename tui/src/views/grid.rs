@@ -80,7 +80,9 @@ pub fn draw(buffer: &mut Buffer, area: Rect, model: &Model) {
         return draw_none(buffer, inside);
     }
     let regions: u64 = model.nodes.iter().map(|node| node.server.regions).sum();
-    let mut note = text::count(regions, "region");
+    let is_floor = model.nodes.iter().any(|node| node.regions().contains('+'));
+    let mut note =
+        format!("{}{}", if is_floor { "at least " } else { "" }, text::count(regions, "region"));
     if let Some(fill) = model.report.balance.fill {
         note += &format!(", {} full", text::percent(fill));
     }

@@ -83,12 +83,12 @@ impl Columns<'_> {
         let style = if record.families.is_empty() { PLAIN } else { BOLD };
         let mut first = self.gutter(record);
         if unfolded {
-            let line = record.line.map_or(String::new(), |line| format!(":{line}"));
             let families = record.families.iter().map(|family| format!("{family}  "));
             first.push_span(span(families.collect::<String>(), WARNING));
-            let room = self.width.saturating_sub(first.width());
-            let place = format!("{}{line}", text::file_name(&record.file));
-            first.push_span(span(text::clip_start(&place, room), MUTED));
+            if !self.numbered {
+                let room = self.width.saturating_sub(first.width());
+                first.push_span(span(text::clip_start(&record.file, room), MUTED));
+            }
             let lines = record.text.lines().flat_map(|line| self.wrapped(line));
             return [first].into_iter().chain(lines.take(MOST_ROWS)).collect();
         }

@@ -326,7 +326,7 @@ impl View for Logs {
         let hints = [
             (!model.at_rest()).then_some(follow),
             Some(("n/N", "finding")),
-            (!self.following).then_some(fold),
+            Some(if self.following { ("↑", "select") } else { fold }),
             (!self.filter.is_empty()).then_some(("Esc", "clear")),
             (!self.filter.is_empty()).then_some(("w", "save filter")),
             (!self.following).then_some(("o", "in its file")),

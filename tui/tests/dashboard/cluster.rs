@@ -121,6 +121,7 @@ fn server(number: usize) -> Server {
     server.request_history = (0..60).map(|at| 400 + (at * regions * 13) % 900).collect();
     Server {
         state: ServerState::Live,
+        regions_exact: true,
         limit: Some(200),
         share: Some(60),
         health: if number == 1 { Health::Overloaded } else { Health::Healthy },

@@ -47,7 +47,7 @@ fn moving_down_an_incident_shows_every_row_and_selects_every_piece_of_evidence()
             assert!(seen.lines().any(|row| row.contains('▶') && row.contains(line)), "{line}");
         }
         desk.press(&"k".repeat(60)).shows("■ rs3 aborted");
-        assert!(desk.selection().1.contains("paused"));
+        assert!(desk.press(ENTER).selection().1.contains("812"));
     }
 }
 
@@ -133,7 +133,7 @@ fn excluding_a_server_changes_the_plan_and_the_saved_script() {
     let path = folder.path().join("plan.rb");
     let mut desk = desk();
     desk.press("4").shows("rs1 → rs2").press("jx").shows("excluded").shows("rs1 → rs4");
-    desk.press("w").press(CLEAR).press(path.to_str().unwrap()).press(ENTER).shows("Saved.");
+    desk.press("w").press(CLEAR).press(path.to_str().unwrap()).press(ENTER).shows("Saved /");
     let script = fs::read_to_string(&path).unwrap();
     assert!(script.contains("rs4.example.com") && !script.contains("rs2"));
 

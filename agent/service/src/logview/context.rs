@@ -30,6 +30,10 @@ pub fn read(
     }
     let (path, stream) = (Path::new(name), Origin::from_path(Path::new(name)).stream);
     let mut files = files::readable(watched);
+    let archive = files.iter().find(|file| file.path != path && path.starts_with(&file.path));
+    let spool = archive.and_then(|_| tempfile::NamedTempFile::new().ok());
+    let member = archive.zip(spool.as_ref()).and_then(|(all, to)| all.member(path, to.path()));
+    files.extend(member);
     files.retain(|file| file.origin.stream == stream);
     files.sort_by_key(|file| file.path != path);
     if files.is_empty() {
@@ -67,7 +71,7 @@ type Lines = BufReader<Take<Box<dyn Read>>>;
 
 impl Search<'_> {
     fn page(&mut self, file: &LogFile, line: Option<u64>) -> io::Result<Option<LogPage>> {
-        let reader = self.parser.reader(&file.path, || file.beginning());
+        let reader = self.parser.reader(file);
         let line = match line {
             Some(line) => Some(line),
             None => self.within_budget(file, |search, lines| search.find(lines, &reader))?,

@@ -9,9 +9,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use regionwatch_patterns::{Origin, Time};
 
+use crate::scan::{Source, each_log};
+
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Enough of a log to hold the lines in which a daemon names itself.
 const BEGINNING: u64 = 8 << 10;
+const LARGEST_MEMBER: u64 = 1 << 30;
 
 pub struct LogFile {
     pub path: PathBuf,
@@ -27,6 +30,24 @@ impl LogFile {
         let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let modified = metadata.modified().map(Time::from).unwrap_or_default();
         Some(LogFile { origin: Origin::from_path(&path), len: metadata.len(), modified, path })
+    }
+
+    /// A member of this archive, unpacked into `spool`. `path` is as a scan names it.
+    pub fn member(&self, path: &Path, spool: &Path) -> Option<LogFile> {
+        let (size, modified) = (self.len, self.modified);
+        let source = Source { path: self.path.clone(), size, modified, is_regular: true };
+        let mut is_found = false;
+        let mut visit = |name: &Path, head: &[u8], rest: &mut dyn Read| {
+            if name == path {
+                io::copy(&mut head.chain(rest).take(LARGEST_MEMBER), &mut File::create(spool)?)?;
+                is_found = true;
+            }
+            // This is the one error that ends the walk.
+            if is_found { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+        };
+        each_log(&source, &|_| {}, &mut visit, &mut Vec::new());
+        let file = LogFile::at(spool.to_owned()).filter(|_| is_found)?;
+        Some(LogFile { origin: Origin::from_path(path), ..file })
     }
 
     /// Its text, from the start.

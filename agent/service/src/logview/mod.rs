@@ -13,6 +13,8 @@ use std::sync::Arc;
 use regionwatch_engine::protocol::{LogRecord, Request, Response};
 use regionwatch_patterns::{Catalogue, End, Origin, ReadOptions, Reader, Record};
 
+use files::LogFile;
+
 /// A record is shown up to this length.
 const LONGEST_RECORD: usize = 64 << 10;
 
@@ -39,10 +41,11 @@ struct Parser {
 
 impl Parser {
     /// A reader that knows whose log this is: by its name or, failing that, by how it begins.
-    fn reader(&self, path: &Path, beginning: impl FnOnce() -> Vec<u8>) -> Reader {
+    fn reader(&self, file: &LogFile) -> Reader {
+        let path = Path::new(&file.origin.file);
         let mut reader = Reader::new(self.catalogue.clone(), path, self.options.clone());
-        if Origin::from_path(path).host.is_none() {
-            reader.read(&beginning(), End::Idle, &mut Vec::new());
+        if file.origin.host.is_none() {
+            reader.read(&file.beginning(), End::Idle, &mut Vec::new());
         }
         reader
     }

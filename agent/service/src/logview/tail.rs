@@ -15,6 +15,7 @@ use regionwatch_patterns::{Daemon, MAX_RECORD, Origin, Reader, Record, Time, sam
 
 use super::Parser;
 use super::files::{self, LogFile};
+use crate::scan::is_text;
 
 /// The bytes that one request may cut into records.
 pub const BUDGET: u64 = 32 << 20;
@@ -43,7 +44,7 @@ pub fn read(
     let files = files::readable(watched);
     let (mut hosts, mut daemons, mut sources) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for file in files.iter().take(MOST_FILES) {
-        let reader = parser.reader(&file.path, || file.beginning());
+        let reader = parser.reader(file);
         hosts.extend(reader.origin().host.clone());
         daemons.insert(reader.origin().daemon);
         if filter.wants_file(reader.origin()) {
@@ -118,6 +119,7 @@ struct Source<'a> {
     file: &'a LogFile,
     reader: Reader,
     is_packed: bool,
+    is_checked: bool,
     has_times: bool,
     /// The last part of a packed file's text.
     unpacked: Option<Vec<u8>>,
@@ -139,6 +141,7 @@ impl<'a> Source<'a> {
             file,
             reader,
             is_packed,
+            is_checked: false,
             has_times: false,
             unpacked: None,
             end,
@@ -175,6 +178,14 @@ impl<'a> Source<'a> {
     }
 
     fn read_more(&mut self, left: &mut u64) -> io::Result<()> {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            let beginning = self.file.beginning();
+            if beginning.get(257..262) == Some(b"ustar") {
+                return Err(io::Error::other("unpack it to page through its logs"));
+            } else if !is_text(&beginning) {
+                return Err(io::Error::other("it is not text"));
+            }
+        }
         if self.is_packed && self.unpacked.is_none() {
             self.unpack(left)?;
         }

@@ -198,6 +198,23 @@ fn evidence_is_found_wherever_rotation_has_put_it() {
 }
 
 #[test]
+fn evidence_is_found_inside_a_scanned_archive() {
+    let (mut logs, mut archive) = (Logs::new(), tar::Builder::new(Vec::new()));
+    for (name, text) in [(MASTER, chatter(0..9)), (RS1, chatter(0..5) + &stamped(5000, PAUSE))] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, format!("logs/{name}"), text.as_bytes()).unwrap();
+    }
+    logs.watch("bundle.tar", archive.into_inner().unwrap());
+    let page = logs.around(&format!("bundle.tar/logs/{RS1}"), 6, &stamped(5000, PAUSE)).unwrap();
+    assert_eq!((page.records.len(), page.focus), (6, Some(5)));
+    assert!(page.records[5].file.ends_with(RS1));
+    assert!(logs.around("bundle.tar/logs/none.log", 1, "").is_err());
+    let page = logs.tail(LogQuery::default());
+    assert!(page.records.is_empty() && page.note.unwrap().contains("unpack it"));
+}
+
+#[test]
 fn only_watched_logs_are_read() {
     let mut logs = Logs::new();
     logs.watch("app.log", chatter(0..1));

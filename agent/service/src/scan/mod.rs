@@ -20,7 +20,8 @@ use regionwatch_patterns::{
     fold_repeats, lacks_year,
 };
 
-use discover::Source;
+pub(crate) use discover::Source;
+pub(crate) use unpack::each_log;
 pub use unpack::is_text;
 
 /// Small enough to stay in a core's cache from reading to searching.
