@@ -18,7 +18,7 @@ pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
     for (number, (start, line)) in layout::lines(record).enumerate() {
         let text = line.trim_ascii();
         let is_matched = start < matched.end && start + line.len() >= matched.start;
-        if text.is_empty() || text.starts_with(b"at ") && !is_matched {
+        if text.is_empty() || text.starts_with(b"at ") && !(is_matched && start <= matched.start) {
             continue;
         }
         if number < 3 || is_matched && kept.len() < MAX_LINES - 1 {

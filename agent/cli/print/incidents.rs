@@ -1,12 +1,14 @@
 //! Each incident: what, where, when, the evidence, and what to do.
 
+use std::collections::BTreeSet;
+
 use regionwatch_engine::report::{Confidence, Evidence, Incident, Step};
 
 use super::page::{BOLD, DIM, PLAIN, Page, WIDTH, style_of};
 
-const MAX_IN_FULL: usize = 5;
+const MAX_IN_FULL: usize = 3;
 const MAX_IN_BRIEF: usize = 20;
-const MAX_STEPS: usize = 8;
+const MAX_STEPS: usize = 6;
 const INDENT: &str = "            ";
 
 pub fn write(page: &mut Page, incidents: &[Incident]) {
@@ -78,11 +80,16 @@ fn period(page: &Page, incident: &Incident) -> String {
     period + &acknowledged.unwrap_or_default() + silenced.unwrap_or_default()
 }
 
-/// The worst step of each family, and then the worst others, in their order.
+/// One step for each family, server and log, the worst first if they do not all fit.
 fn telling_steps<'a>(page: &Page, timeline: &'a [Step]) -> Vec<&'a Step> {
     let mut order: Vec<usize> = (0..timeline.len()).collect();
     order.sort_by_key(|at| std::cmp::Reverse(timeline[*at].severity));
-    let mut families = std::collections::BTreeSet::new();
+    let (mut told, mut families) = (BTreeSet::new(), BTreeSet::new());
+    order.retain(|at| {
+        let step = &timeline[*at];
+        page.shows_all()
+            || told.insert((&step.family, &step.server, step.evidence.first().map(|e| &e.file)))
+    });
     let (leading, others): (Vec<usize>, Vec<usize>) =
         order.into_iter().partition(|at| families.insert(&timeline[*at].family));
     let mut kept = page.first(&[leading, others].concat(), MAX_STEPS).to_vec();

@@ -75,6 +75,10 @@ impl Page {
         }
     }
 
+    pub fn shows_all(&self) -> bool {
+        self.all
+    }
+
     /// The first `most` items, or all if all were asked for.
     pub fn first<'a, T>(&self, items: &'a [T], most: usize) -> &'a [T] {
         if self.all { items } else { &items[..items.len().min(most)] }

@@ -12,6 +12,8 @@ mod memory;
 pub mod nic;
 pub mod protocol;
 pub mod report;
+#[cfg(test)]
+mod tests;
 
 pub use condition::Condition;
 pub use engine::{Engine, Settings, State};

@@ -120,11 +120,8 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
         return None;
     }
     let same_file = cause.episode.origin.file == effect.episode.origin.file;
-    let mut lines =
-        cause.episode.evidence.iter().map(|evidence| evidence.line).filter(|line| *line > 0);
-    let same_record =
-        same_file && lines.any(|line| effect.episode.evidence.iter().any(|e| e.line == line));
-    if same_record && effect.episode.hold.is_none() {
+    let first_record = effect.episode.lines.first().filter(|_| same_file);
+    if first_record.is_some_and(|line| cause.episode.lines.contains(line)) {
         // What the engine infers from a record is not that record.
         let is_inferred = cause.signature.patterns.is_empty();
         return (link.on.contains(&Join::Record) || is_inferred).then_some((Join::Record, true));
@@ -153,7 +150,9 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
             cause.subject.is_same_daemon(&effect.subject) && !follows_restart(cause, effect)
         }
         Join::Host => cause.subject.is_same_machine(&effect.subject),
-        Join::Peer => effect.names(&cause.subject),
+        Join::Peer => {
+            effect.names(&cause.subject) && !cause.subject.is_same_daemon(&effect.subject)
+        }
         Join::Victim => cause.names(&effect.subject),
         Join::Attempt => !cause.episode.attempts.is_disjoint(&effect.episode.attempts),
         Join::Job => !cause.jobs.is_disjoint(&effect.jobs),

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use regionwatch_patterns::{FactKind, Time};
+use regionwatch_patterns::{FactKind, Time, Trait, is_server_name};
 
 use super::Scene;
 use super::sighting::Sighting;
+use crate::memory::Logs;
 
 /// Longer than the ten minutes between the timeouts of a task that hangs on every attempt.
 const QUIET: Duration = Duration::from_secs(15 * 60);
@@ -27,11 +28,24 @@ pub fn end_of(sighting: &Sighting, scene: &Scene) -> Option<Time> {
     let recovered =
         restarted(sighting, last, scene).into_iter().chain(declared(sighting, last, scene)).min();
     if sighting.is_death() {
-        return recovered.map(|time| time.max(last));
+        return recovered
+            .map(|back| back.max(last))
+            .or(is_back_at_work(sighting, last, scene).then_some(last));
     }
     // A log in another zone, or one that arrives late, is judged by when it arrived.
     let is_quiet = scene.now? >= episode.arrived.unwrap_or(last) + QUIET;
     if is_quiet { Some(last) } else { recovered }
+}
+
+/// A scheduler takes a lost worker back without a word, and forgets it when it restarts itself.
+fn is_back_at_work(sighting: &Sighting, last: Time, scene: &Scene) -> bool {
+    let Some(worker) = sighting.subject.name.as_deref().filter(|name| !is_server_name(name)) else {
+        return false;
+    };
+    let scheduler = scene.lives.in_stream(&Logs::stream_of(&sighting.episode.origin), last);
+    sighting.signature.has(Trait::Departure)
+        && (scene.memory.tasks.was_given_work_after(worker, last)
+            || scheduler.is_some_and(|life| scene.lives.after(life).is_some()))
 }
 
 fn restarted(sighting: &Sighting, last: Time, scene: &Scene) -> Option<Time> {

@@ -98,7 +98,7 @@ impl<'a> Sighting<'a> {
     }
 
     pub fn line(&self) -> u64 {
-        self.episode.evidence.first().map_or(0, |evidence| evidence.line)
+        self.episode.lines.first().copied().unwrap_or(0)
     }
 
     /// Whether it says that a long-running daemon is gone.

@@ -69,14 +69,19 @@ impl<'s, 'a> Story<'s, 'a> {
             let follows = sightings[root_of(*at)].family() == family;
             sighting.family() != family && (follows || sighting.is_death())
         });
-        let outcome = effects
-            .min_by_key(|at| Reverse((weight(&sightings[*at]), sightings[*at].signature.priority)));
+        let outcome = effects.min_by_key(|at| {
+            let effect = &sightings[*at];
+            // That a server is down says more than any step on its way there.
+            let is_down = effect.alarming && effect.family() == "server-down";
+            Reverse((is_down, weight(effect), effect.signature.priority))
+        });
         let outcome = outcome.filter(|at| sightings[*at].alarming);
         let confidence = outcome.and_then(|at| ancestry(at).map(|cause| cause.confidence).min());
 
         let mut members: Vec<usize> = group.to_vec();
         members.sort_by_key(|at| {
-            (sightings[*at].family() != family, sightings[*at].began(), ancestry(*at).count())
+            // Whatever the clocks say, the root comes first.
+            (!std::ptr::eq(&sightings[*at], root), sightings[*at].began(), ancestry(*at).count())
         });
         Story {
             scene,
@@ -144,14 +149,19 @@ impl<'s, 'a> Story<'s, 'a> {
     fn title(&self) -> String {
         let (scene, root) = (self.scene, self.root);
         let who = root.who(scene);
+        let is_own = |outcome: &Sighting| {
+            outcome.subject.is_same_daemon(&root.subject) || outcome.who(scene) == who
+        };
         let title = match self.outcome {
             Some(outcome)
-                if outcome.subject.is_same_daemon(&root.subject) || outcome.who(scene) == who =>
+                if is_own(outcome)
+                    && !root.is_death()
+                    && (outcome.is_death() || weight(outcome) >= weight(root)) =>
             {
                 let cause = fill_anyway(&root.signature.cause, &root.values(scene));
                 format!("{} {} after {cause}", outcome.who(scene), outcome.title(scene))
             }
-            Some(outcome) => {
+            Some(outcome) if !is_own(outcome) && outcome.episode.severity > Severity::Info => {
                 format!(
                     "{who} {}, then {} {}",
                     root.title(scene),
@@ -159,7 +169,7 @@ impl<'s, 'a> Story<'s, 'a> {
                     outcome.title(scene)
                 )
             }
-            None => format!("{who} {}", root.title(scene)),
+            _ => format!("{who} {}", root.title(scene)),
         };
         let title = if root.subject.name.is_none() { capitalised(&title) } else { title };
         let fellows = self.members.iter().filter(|member| member.family() == root.family());

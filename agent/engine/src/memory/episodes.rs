@@ -43,6 +43,8 @@ pub struct Episode {
     pub fields: Fields,
     /// The worst record, or else the first; then the last.
     pub evidence: Vec<Evidence>,
+    /// Where its first few records are.
+    pub lines: Vec<u64>,
     pub peers: BTreeSet<String>,
     pub regions: BTreeSet<String>,
     /// Task attempts and containers.
@@ -110,6 +112,9 @@ impl Episode {
             self.evidence.push(evidence);
         }
         self.evidence.truncate(2);
+        if self.lines.len() < MAX_NAMES {
+            self.lines.push(event.line);
+        }
         self.count = self.count.saturating_add(event.count);
         self.first = self.first.min(event.time);
         self.last = self.last.max(event.last).max(event.time);

@@ -27,7 +27,7 @@ pub struct Memory {
     pub episodes: Episodes,
     pub logs: Logs,
     pub activity: ActivityLog,
-    tasks: Tasks,
+    pub tasks: Tasks,
     /// The host name of each address that a log has shown beside one.
     pub addresses: BTreeMap<String, String>,
     /// The HBase version that was started last, and when.
@@ -83,6 +83,7 @@ impl Memory {
         self.episodes.forget_before(time, keep);
         self.logs.forget_before(time);
         self.activity.forget_before(time);
+        self.tasks.forget_before(time);
     }
 
     fn learn_address(&mut self, event: &Event) {

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use regionwatch_patterns::{Daemon, Event};
+use regionwatch_patterns::{Daemon, Event, Time};
 use serde::{Deserialize, Serialize};
 
 const MAX_ATTEMPTS: usize = 20_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Tasks(BTreeMap<String, String>);
+#[serde(default)]
+pub struct Tasks {
+    nodes: BTreeMap<String, String>,
+    /// When each node was last given a task, which shows that it was alive.
+    last_placed: BTreeMap<String, Time>,
+}
 
 impl Tasks {
     pub fn place(&mut self, event: &Event) {
@@ -18,16 +22,31 @@ impl Tasks {
             return;
         };
         // Ids sort by age. Room is made first, so that an old job's log, read late, still works.
-        if self.0.len() >= MAX_ATTEMPTS {
-            self.0.pop_first();
+        if self.nodes.len() >= MAX_ATTEMPTS {
+            self.nodes.pop_first();
         }
-        self.0.insert(attempt.to_owned(), node.to_owned());
+        self.nodes.insert(attempt.to_owned(), node.to_owned());
+        if let Some(time) = event.time.filter(|_| self.last_placed.len() < MAX_ATTEMPTS) {
+            let last = self.last_placed.entry(node.to_owned()).or_insert(time);
+            *last = time.max(*last);
+        }
+    }
+
+    pub fn was_given_work_after(&self, node: &str, time: Time) -> bool {
+        self.last_placed.get(node).is_some_and(|last| *last > time)
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.last_placed.retain(|_, last| *last >= time);
+        self.nodes.retain(|_, node| self.last_placed.contains_key(node));
     }
 
     /// The node of the attempt that a scheduler's or a client's record names.
     pub fn node_of(&self, event: &Event) -> Option<&str> {
         let speaks_of_others =
             matches!(event.origin.daemon, Daemon::JobTracker | Daemon::Task | Daemon::Unknown);
-        self.0.get(event.fields.get("attempt").filter(|_| speaks_of_others)?).map(String::as_str)
+        self.nodes
+            .get(event.fields.get("attempt").filter(|_| speaks_of_others)?)
+            .map(String::as_str)
     }
 }

@@ -1,0 +1,93 @@
+//! What must wake nobody, and the near misses that must.
+
+use super::*;
+
+const REFUSED: &str = "INFO org.apache.hadoop.ipc.Client: Retrying connect to server: m1.example.com/192.0.2.1:8020. Already tried 3 time(s)";
+
+fn stops(logs: &mut Logs, host: &str, seconds: i64) {
+    logs.rs(
+        host,
+        seconds,
+        "INFO  [hook] regionserver.ShutdownHook: Shutdown hook starting; hbase.shutdown.hook=true",
+    );
+    logs.rs(host, seconds + 2, "INFO  [hook] regionserver.ShutdownHook: Shutdown hook finished.");
+}
+
+#[test]
+fn a_rolling_restart_is_no_incident_with_or_without_the_servers_logs() {
+    let (mut all, mut master_only) = (Logs::default(), Logs::default());
+    for (turn, host) in (1..).zip(["rs1", "rs2", "rs3"]) {
+        all.starts(host, &server(host), 0);
+        stops(&mut all, host, 100 * turn);
+        all.starts(host, &successor(host), 100 * turn + 20);
+        for logs in [&mut all, &mut master_only] {
+            logs.expires(host, 100 * turn + 2).registers(&successor(host), 100 * turn + 25);
+        }
+    }
+    all.assert_quiet();
+    master_only.assert_quiet();
+}
+
+#[test]
+fn a_stop_is_known_from_a_log_that_never_gave_its_name() {
+    let mut logs = Logs::default();
+    stops(&mut logs, "rs1", 100);
+    logs.expires("rs1", 102).master(9000, "INFO  [chore] master.HMaster: idle").assert_quiet();
+}
+
+#[test]
+fn the_shutdown_hook_does_not_excuse_an_abort() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0)
+        .aborts("rs1", 100, "Unhandled: a bug")
+        .expires("rs1", 102);
+    assert_eq!(logs.incident().families, ["server-down"]);
+}
+
+#[test]
+fn stopping_a_server_that_was_already_lost_excuses_nothing() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0).expires("rs1", 100);
+    stops(&mut logs, "rs1", 900);
+    assert_eq!(logs.incident().root_cause, "server-down");
+}
+
+#[test]
+fn a_running_agent_gives_an_unexplained_departure_time_to_return() {
+    let mut engine = engine();
+    Logs::default().expires("rs1", 0).feed(&mut engine);
+    assert!(engine.report(Some(at(170))).incidents.is_empty());
+    assert_eq!(only(engine.report(Some(at(190)))).servers, [server("rs1")]);
+}
+
+#[test]
+fn sessions_that_zookeeper_expires_are_no_incident() {
+    let mut logs = Logs::default();
+    for second in 0..200 {
+        logs.log("zookeeper", "zk1", second, "INFO org.apache.zookeeper.server.ZooKeeperServer: Expiring session 0x77, timeout of 40000ms exceeded");
+    }
+    logs.assert_quiet();
+}
+
+#[test]
+fn retries_at_a_start_matter_only_when_they_never_succeed() {
+    let retrying = |until| {
+        let mut logs = Logs::default();
+        logs.log("datanode", "dn1", 0, "INFO org.apache.hadoop.hdfs.server.datanode.DataNode: STARTUP_MSG: \nSTARTUP_MSG: Starting DataNode");
+        for second in 1..until {
+            logs.log("datanode", "dn1", second, REFUSED);
+        }
+        logs
+    };
+    let done = "INFO org.apache.hadoop.hdfs.server.datanode.DataNode: Block pool BP-1 successfully registered with NN";
+    retrying(240).log("datanode", "dn1", 241, done).assert_quiet();
+    assert_eq!(retrying(240).incident().root_cause, "network");
+    assert_eq!(retrying(900).log("datanode", "dn1", 901, done).incident().root_cause, "network");
+}
+
+#[test]
+fn the_end_of_the_input_is_no_death() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0).starts("rs2", &server("rs2"), 0).ticks("rs2", 9000);
+    assert_eq!(logs.report().findings, []);
+}
