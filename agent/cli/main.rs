@@ -6,9 +6,11 @@ mod doctor;
 mod inputs;
 mod man;
 mod print;
+mod run;
 mod scan;
 mod screen;
 mod signatures;
+mod status;
 mod test_email;
 
 use std::io::{self, Write};
@@ -37,6 +39,10 @@ enum Command {
     Signatures(signatures::Args),
     /// Diagnose logs at rest
     Scan(scan::Args),
+    /// Run the agent alone, as systemd does
+    Run(run::Args),
+    /// Show the running agent's report
+    Status(status::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
     /// Send a test message, and explain a failure
@@ -54,6 +60,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args),
         Command::Signatures(args) => signatures::run(args, config?),
         Command::Scan(args) => scan::run(args, config?),
+        Command::Run(args) => run::run(args, config?),
+        Command::Status(args) => status::run(args, config),
         Command::CheckConfig(args) => check_config::run(args, config?),
         Command::TestEmail(args) => test_email::run(args, config?),
         Command::Completions(args) => completions::run(args, Cli::command()),

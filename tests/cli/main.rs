@@ -1,5 +1,6 @@
 //! End-to-end tests of the binary that need no server, one file a topic.
 
+mod agent;
 mod config;
 mod doctor;
 mod signatures;

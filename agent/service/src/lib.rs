@@ -1,5 +1,7 @@
 //! All of the agent's input and output.
 
+pub mod agent;
+pub mod client;
 pub mod config;
 pub mod doctor;
 pub mod host;
@@ -8,6 +10,8 @@ pub mod net;
 pub mod outbox;
 pub mod poll;
 pub mod scan;
+mod serve;
+mod store;
 pub mod tail;
 pub mod text;
 

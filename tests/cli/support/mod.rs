@@ -4,6 +4,8 @@
 
 pub mod smtp;
 
+pub mod agent;
+
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;

@@ -18,6 +18,8 @@ pub struct Agent {
     /// Notifications waiting to be sent.
     pub outbox: u64,
     pub silences: Vec<Silence>,
+    /// Why the report cannot be relied on just now, such as that no logs are being read.
+    pub problems: Vec<String>,
     /// The input is a recording, played back.
     pub replay: bool,
 }

@@ -83,8 +83,28 @@ impl Config {
         };
         let text = crate::text::read(file)
             .with_context(|| format!("cannot read the configuration {}", file.display()))?;
-        let config = Config::parse(&text, &file.to_string_lossy())?;
-        Ok(Config { file: Some(file.to_owned()), ..config })
+        let mut config = Config::parse(&text, &file.to_string_lossy())?;
+        config.file = Some(file.to_owned());
+        config.resolve_paths(file.parent().unwrap_or(file));
+        Ok(config)
+    }
+
+    /// Paths start from the file's folder, so that they mean the same wherever a command is run.
+    fn resolve_paths(&mut self, folder: &Path) {
+        let Config { state_dir, logs, http, hbase, email, webhook, alertmanager, .. } = self;
+        let mut files = vec![&mut logs.signatures_dir, &mut http.cert_file, &mut http.key_file];
+        files.extend([&mut http.read_token_file, &mut http.write_token_file]);
+        files.extend([&mut hbase.capacity_file, &mut hbase.ca_file, &mut hbase.keytab]);
+        files.extend(email.iter_mut().flat_map(|it| [&mut it.password_file, &mut it.ca_file]));
+        files.extend(webhook.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
+        files.extend(alertmanager.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
+        let paths = files.into_iter().flatten().chain(logs.paths.iter_mut().flatten());
+        for path in paths.chain([state_dir]) {
+            *path = match (path.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(below), Some(home)) => home.join(below),
+                _ => folder.join(&path),
+            };
+        }
     }
 
     /// `name` is what errors call the text.

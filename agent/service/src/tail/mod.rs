@@ -118,6 +118,10 @@ impl Tailer {
         }
     }
 
+    pub fn places(&self) -> &Places {
+        &self.places
+    }
+
     pub fn set_reading(&mut self, catalogue: Arc<Catalogue>, options: ReadOptions) {
         (self.catalogue, self.options) = (catalogue, options);
     }
@@ -340,9 +344,10 @@ impl Tailer {
         std::mem::take(&mut self.gaps)
     }
 
-    /// What the store must write or, for None, delete. It holds until [`Tailer::mark_saved`].
-    pub fn changes(&self) -> impl Iterator<Item = (TrackId, Option<&Checkpoint>)> {
-        let changed = self.tracks.iter().filter(|(_, track)| track.dirty);
+    /// What the store must write or, for None, delete, until [`Tailer::mark_saved`]. A blank
+    /// store needs `all`.
+    pub fn changes(&self, all: bool) -> impl Iterator<Item = (TrackId, Option<&Checkpoint>)> {
+        let changed = self.tracks.iter().filter(move |(_, track)| track.dirty || all);
         let changed = changed.map(|(id, track)| (*id, Some(&track.saved)));
         self.removed.iter().map(|id| (*id, None)).chain(changed)
     }

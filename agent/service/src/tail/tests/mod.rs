@@ -131,7 +131,7 @@ impl Rig {
     }
 
     fn commit(&mut self) {
-        for (id, checkpoint) in self.tailer.changes() {
+        for (id, checkpoint) in self.tailer.changes(false) {
             match checkpoint {
                 Some(checkpoint) => {
                     self.stored.insert(id, serde_json::to_string(checkpoint).unwrap())

@@ -1,0 +1,101 @@
+//! The configuration together with the files that it names, read and checked in one go so that a
+//! reload is taken whole or not at all.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use jiff::tz::TimeZone;
+use nix::unistd::{Gid, Group};
+use regionwatch_engine::Settings;
+use regionwatch_patterns::{Catalogue, ReadOptions, Time};
+
+use super::Options;
+use crate::config::Config;
+use crate::serve::http::Access;
+use crate::tail::Places;
+
+pub struct Setup {
+    pub config: Config,
+    pub catalogue: Arc<Catalogue>,
+    pub zone: TimeZone,
+    pub node: String,
+    pub(super) settings: Settings,
+    pub(super) group: Option<Gid>,
+    /// None without a listener.
+    pub(crate) http: Option<Arc<Access>>,
+}
+
+impl Setup {
+    pub fn load(config: Config, options: &Options) -> anyhow::Result<Setup> {
+        let zone = config.zone();
+        let settings = Settings {
+            cluster: config.cluster.clone(),
+            zone: zone.clone(),
+            balance: config.balance()?,
+            ..Settings::default()
+        };
+        let is_served = !options.temporary;
+        let http = config.http.listen.filter(|_| is_served).map(|_| Access::load(&config.http));
+        Ok(Setup {
+            catalogue: config.catalogue()?,
+            zone,
+            node: config.node(),
+            settings,
+            group: config.group.as_deref().filter(|_| is_served).map(group).transpose()?,
+            http: http.transpose()?.map(Arc::new),
+            config,
+        })
+    }
+
+    /// Refuses what only a restart can change.
+    pub(super) fn may_follow(&self, old: &Setup) -> anyhow::Result<()> {
+        let (new, old) = (&self.config, &old.config);
+        for (key, is_same) in [
+            ("state_dir", new.state_dir == old.state_dir),
+            ("group", new.group == old.group),
+            ("[fleet]", new.fleet == old.fleet),
+        ] {
+            ensure!(is_same, "{key} has changed, which takes a restart");
+        }
+        Ok(())
+    }
+
+    pub fn read_options(&self, now: Time) -> ReadOptions {
+        ReadOptions { zone: self.zone.clone(), now, host: Some(self.node.clone()) }
+    }
+
+    /// Where to look for logs. `discovered` counts only if the configuration names no paths.
+    pub fn places<'a>(
+        &self,
+        discovered: impl IntoIterator<Item = &'a std::path::PathBuf>,
+    ) -> Places {
+        let absolute = |path: &std::path::PathBuf| {
+            // Collecting the components drops a trailing slash.
+            std::path::absolute(path)
+                .unwrap_or_else(|_| path.clone())
+                .components()
+                .collect::<std::path::PathBuf>()
+        };
+        let paths = match &self.config.logs.paths {
+            Some(paths) => paths.iter().map(absolute).collect(),
+            None => crate::tail::usual_patterns()
+                .into_iter()
+                .chain(discovered.into_iter().cloned())
+                .collect(),
+        };
+        let own_files = glob::Pattern::escape(&absolute(&self.config.state_dir).to_string_lossy());
+        let own_files = ["regionwatch.db*", "regionwatch.sock", "lock"]
+            .map(|name| format!("{own_files}/{name}"));
+        let exclude = self.config.logs.exclude.iter().chain(&own_files);
+        Places {
+            paths,
+            exclude: exclude.filter_map(|text| glob::Pattern::new(text).ok()).collect(),
+        }
+    }
+}
+
+fn group(name: &str) -> anyhow::Result<Gid> {
+    let found =
+        Group::from_name(name).with_context(|| format!("cannot look up the group {name}"))?;
+    found.map(|group| group.gid).with_context(|| format!("group: this host has no group `{name}`"))
+}

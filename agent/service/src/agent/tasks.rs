@@ -1,0 +1,123 @@
+//! The work that waits on the network or on other programs, all on one thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use super::{Handle, Input, Message, Options, Setup};
+use crate::serve::{http, socket};
+use crate::tail::folders_of_daemons;
+use crate::{config, poll};
+
+const DISCOVERY: Duration = Duration::from_secs(30);
+/// The pause before a task that has panicked is started again.
+const RESTART: Duration = Duration::from_secs(30);
+
+/// Bound before the agent starts, so that a port in use is an error at once.
+pub struct Listeners {
+    socket: socket::Listener,
+    http: Option<tokio::net::TcpListener>,
+}
+
+impl Listeners {
+    pub fn bind(setup: &Setup, options: &Options) -> anyhow::Result<Option<Listeners>> {
+        if options.temporary {
+            return Ok(None);
+        }
+        Ok(Some(Listeners {
+            http: setup.config.http.listen.map(http::bind).transpose()?,
+            socket: socket::Listener::bind(&setup.config.state_dir, setup.group)?,
+        }))
+    }
+}
+
+pub fn runtime() -> anyhow::Result<Runtime> {
+    let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
+    runtime.context("cannot start the agent's tasks")
+}
+
+/// Returns what stops them.
+pub fn spawn(
+    runtime: Runtime,
+    listeners: Option<Listeners>,
+    handle: Handle,
+) -> anyhow::Result<impl FnOnce()> {
+    let (stop, stopped) = oneshot::channel::<()>();
+    let thread = std::thread::Builder::new().name("tasks".into()).spawn(move || {
+        runtime.block_on(async {
+            start_all(listeners, &handle);
+            let _ = stopped.await;
+        });
+        runtime.shutdown_background();
+    })?;
+    Ok(move || {
+        drop(stop);
+        let _ = thread.join();
+    })
+}
+
+fn start_all(listeners: Option<Listeners>, handle: &Handle) {
+    if let Some(Listeners { socket, http }) = listeners {
+        tokio::spawn(socket.serve(handle.clone()));
+        tokio::spawn(http::serve(http, handle.clone()));
+    }
+    supervise(handle, |setup| setup.config.logs.paths.is_none(), discover);
+    supervise(handle, |setup| setup.config.hbase.clone(), poll_cluster);
+}
+
+/// Runs a task with its part of the configuration, and anew when a reload changes that part.
+fn supervise<Part, Task>(
+    handle: &Handle,
+    part_of: fn(&Arc<Setup>) -> Part,
+    task: fn(Part, Handle) -> Task,
+) where
+    Part: PartialEq + Clone + Send + Sync + 'static,
+    Task: Future<Output = ()> + Send + 'static,
+{
+    let (handle, mut setups) = (handle.clone(), handle.setups());
+    tokio::spawn(async move {
+        loop {
+            let part = part_of(&setups.borrow_and_update());
+            // Dropping the set ends the task.
+            let mut running = JoinSet::new();
+            running.spawn(task(part.clone(), handle.clone()));
+            let has_panicked = tokio::select! {
+                _ = setups.wait_for(|setup| part_of(setup) != part) => false,
+                Some(Err(_)) = running.join_next() => true,
+            };
+            if has_panicked {
+                tokio::time::sleep(RESTART).await;
+            }
+        }
+    });
+}
+
+async fn poll_cluster(config: config::Hbase, handle: Handle) {
+    let pass_on = |update| match update {
+        poll::Update::Snapshot(snapshot) => handle.send(Input::Snapshot(Box::new(snapshot))),
+        poll::Update::Conditions { source, conditions } => {
+            handle.send(Input::Conditions { source: source.into(), conditions })
+        }
+        poll::Update::Capacity(rules) => handle.post(Message::Capacity(rules)),
+    };
+    poll::run(config, pass_on).await;
+}
+
+async fn discover(is_wanted: bool, handle: Handle) {
+    if !is_wanted {
+        return;
+    }
+    loop {
+        tokio::time::sleep(DISCOVERY).await;
+        // Reading the command line of a process that is stuck can block.
+        if let Ok(folders) =
+            tokio::task::spawn_blocking(|| folders_of_daemons("/proc".as_ref())).await
+        {
+            handle.post(Message::Discovered(folders));
+        }
+    }
+}
