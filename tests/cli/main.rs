@@ -3,6 +3,7 @@
 mod agent;
 mod config;
 mod doctor;
+mod scan;
 mod signatures;
 mod support;
 mod test_email;

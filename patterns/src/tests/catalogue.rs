@@ -16,3 +16,42 @@ fn few_literals_are_short() {
         short.iter().map(|l| (String::from_utf8_lossy(&l.bytes), l.caseless)).collect();
     assert!(short.len() <= 32 && short.iter().all(|literal| !literal.caseless), "{texts:?}");
 }
+
+#[test]
+fn links_and_notes_name_only_what_exists() {
+    let catalogue = Catalogue::builtin();
+    let links = catalogue.links().iter().flat_map(|link| [&link.causes, &link.effects]);
+    let notes =
+        catalogue.notes().iter().flat_map(|n| n.with.iter().chain(&n.root).chain([&n.without]));
+    let families = catalogue.families();
+    for name in links.chain(notes).flat_map(|selection| &selection.0) {
+        let name = name.trim_start_matches('!');
+        assert!(
+            name == "*" || families.contains(name) || catalogue.signature(name).is_some(),
+            "{name}"
+        );
+    }
+}
+
+fn own_file(id: &str, pattern: &str) -> [(String, String); 1] {
+    let text = format!(
+        "[[signature]]\nid = '{id}'\nfamily = 'audit'\ntitle = 't'\ncause = 'c'\nseverity = 'warning'\n\
+         patterns = ['{pattern}']\nexplanation = 'e'\nadvice = []\n"
+    );
+    [("own.toml".to_owned(), text)]
+}
+
+#[test]
+fn a_users_rule_replaces_the_built_in_one_of_its_id() {
+    let catalogue = Catalogue::with_user_files(&own_file("disk-full", "(?i)quota hit")).unwrap();
+    assert_eq!(catalogue.events_in("No space left on device"), []);
+    assert_eq!(&*catalogue.events_in("QUOTA Hit")[0].rule, "disk-full");
+}
+
+#[test]
+fn a_bad_pattern_is_refused_with_its_file_and_rule() {
+    for (pattern, why) in [("(unclosed", "unclosed group"), (r"\d+", "fixed characters")] {
+        let error = Catalogue::with_user_files(&own_file("mine", pattern)).unwrap_err().to_string();
+        assert!(error.starts_with("own.toml: `mine`") && error.contains(why), "{error}");
+    }
+}

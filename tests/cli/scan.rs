@@ -1,0 +1,226 @@
+//! `scan`, on files as people have them.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::support::{Outcome, Sandbox, assert_contains};
+
+const NAME: &str = "hbase-ops-regionserver-db7.example.com.log";
+const SERVER: &str = "db7.example.com,16020,1709625601000";
+const START: &str = "2024-03-05 09:00:00,000 INFO  [rs] regionserver.HRegionServer: Serving as db7.example.com,16020,1709625601000, RpcServer on db7\n";
+const FAILURE: &str = "\
+2024-03-05 10:00:48,000 WARN  [JvmPauseMonitor] util.JvmPauseMonitor: Detected pause in JVM or host machine (eg GC): pause of approximately 48000ms
+GC pool 'G1 Old Generation' had collection(s): count=1 time=48100ms
+2024-03-05 10:00:49,000 ERROR [rs] regionserver.HRegionServer: ***** ABORTING region server db7.example.com,16020,1709625601000: Unhandled \x1b]0;x\x07 password=hunter2 *****
+";
+const TITLE: &str = "db7 aborted after a 48 s garbage collection";
+const LEASE: &str =
+    "2024-03-05 10:00:00,000 INFO  [leases] regionserver.RSRpcServices: Scanner 7 lease expired\n";
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn scan(sandbox: &Sandbox, args: &[&str]) -> Value {
+    sandbox.run(&[&["scan", "--json"], args].concat()).json()
+}
+
+fn with_failure() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(&format!("logs/{NAME}"), [START, FAILURE].concat());
+    sandbox
+}
+
+#[test]
+fn the_report_says_what_where_when_and_what_to_do() {
+    let text = with_failure().run(&["scan", "logs"]).success();
+    for wanted in
+        ["CRITICAL", TITLE, "2024-03-05 10:00:00", &format!("logs/{NAME}:2"), "What to do"]
+    {
+        assert_contains(&text, wanted);
+    }
+    assert!(!text.contains('\x1b') && !text.contains("hunter2"), "{text}");
+}
+
+#[test]
+fn the_json_keeps_its_contract() {
+    let report = scan(&with_failure(), &["logs"]);
+    assert_eq!(report["schema"], 1);
+    assert_eq!(
+        report["input"],
+        json!({"files": 1, "bytes": START.len() + FAILURE.len(), "skipped": []})
+    );
+    let pause =
+        report["findings"].as_array().unwrap().iter().find(|f| f["family"] == "jvm-pause").unwrap();
+    assert_eq!(
+        (&pause["server"], &pause["count"], &pause["severity"]),
+        (&json!(SERVER), &json!(1), &json!("critical"))
+    );
+    assert_eq!(
+        (&pause["first"], &pause["evidence"][0]["line"]),
+        (&json!("2024-03-05T10:00:48.000Z"), &json!(2))
+    );
+    let incident = &report["incidents"][0];
+    assert_eq!(
+        (&incident["title"], &incident["state"], &incident["end"]),
+        (&json!(TITLE), &json!("open"), &Value::Null)
+    );
+    assert_eq!(
+        (&incident["families"], &incident["servers"]),
+        (&json!(["jvm-pause", "server-down"]), &json!([SERVER]))
+    );
+    assert_eq!(
+        (&report["servers"][0]["state"], &report["balance"]["verdict"]),
+        (&json!("dead"), &json!("unknown"))
+    );
+}
+
+#[test]
+fn packed_and_reencoded_files_give_the_same_incident() {
+    let log = [START, FAILURE].concat();
+    let mut bundle = tar::Builder::new(Vec::new());
+    let (mut header, member) = (tar::Header::new_gnu(), gzip(&log));
+    header.set_size(member.len() as u64);
+    bundle.append_data(&mut header, format!("db7/{NAME}.1.gz"), &member[..]).unwrap();
+    let utf16 = format!("\u{feff}{}", log.replace('\n', "\r\n"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for (name, bytes) in [
+        (format!("{NAME}.gz"), [gzip(START), gzip(FAILURE)].concat()),
+        ("bundle.tar.gz".to_owned(), gzip(bundle.into_inner().unwrap())),
+        (NAME.to_owned(), utf16),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(&name, bytes);
+        let report = scan(&sandbox, &[&name]);
+        assert_eq!(report["incidents"][0]["title"], TITLE, "{name}");
+        assert_eq!(report["incidents"][0]["timeline"][0]["evidence"][0]["line"], 2, "{name}");
+    }
+}
+
+#[test]
+fn standard_input_is_read() {
+    let sandbox = with_failure();
+    let log = std::fs::File::open(sandbox.path(&format!("logs/{NAME}"))).unwrap();
+    let report =
+        Outcome::of(sandbox.command(&["scan", "--json", "-"]).stdin(Stdio::from(log))).json();
+    assert_eq!(report["incidents"][0]["title"], TITLE);
+}
+
+#[test]
+fn rotated_files_are_read_in_time_order_whichever_way_they_are_numbered() {
+    let flush = "INFO  [flush] regionserver.HRegion: Flushing 5f0c2b9e7d1a4c38b6e90f12a3d47c55 1/1 column families";
+    let done = "INFO  [flush] regionserver.HRegion: Finished flush of dataSize ~1 MB/1, heapSize ~1 MB/1, currentSize=0 B/0 for 5f0c2b9e7d1a4c38b6e90f12a3d47c55 in 9ms";
+    for (older, newer) in [(1, 2), (2, 1)] {
+        let sandbox = Sandbox::new();
+        sandbox.write(
+            &format!("logs/{NAME}.{older}.gz"),
+            gzip(format!("{START}2024-03-05 09:10:00,000 {flush}\n")),
+        );
+        sandbox.write(&format!("logs/{NAME}.{newer}"), format!("2024-03-05 09:10:01,000 {done}\n"));
+        sandbox.write(&format!("logs/{NAME}"), LEASE);
+        let findings = &scan(&sandbox, &["logs"])["findings"];
+        assert_eq!(
+            (findings.as_array().unwrap().len(), &findings[0]["server"]),
+            (1, &json!(SERVER))
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_listed_and_the_rest_is_scanned() {
+    let sandbox = with_failure();
+    sandbox.write("logs/core.1234", (0..4000_u32).map(|n| (n * 7) as u8).collect::<Vec<u8>>());
+    let leases: String = (0..3000).map(|id| LEASE.replace(" 7 ", &format!(" {id} "))).collect();
+    let whole = gzip(leases);
+    sandbox.write("logs/cut.log.gz", &whole[..whole.len() / 2]);
+    nix::unistd::mkfifo(&sandbox.path("logs/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    std::os::unix::fs::symlink(".", sandbox.path("logs/loop")).unwrap();
+    std::os::unix::fs::symlink("nowhere", sandbox.path("logs/broken")).unwrap();
+    std::os::unix::fs::symlink(NAME, sandbox.path("logs/same.log")).unwrap();
+
+    let report = scan(&sandbox, &["logs"]);
+    let skipped = report["input"]["skipped"].to_string();
+    for wanted in ["not text", "cut short", "not a regular file", "a loop of links", "no such file"]
+    {
+        assert_contains(&skipped, wanted);
+    }
+    let count = |family| {
+        report["findings"].as_array().unwrap().iter().find(|f| f["family"] == family).unwrap()["count"].as_u64()
+    };
+    assert_eq!(count("jvm-pause"), Some(1));
+    assert!(count("scanner-lease") > Some(1000));
+}
+
+#[test]
+fn a_gzip_bomb_is_refused() {
+    let sandbox = Sandbox::new();
+    let member = gzip(vec![b'a'; 4 << 20]);
+    sandbox.write("bomb.gz", gzip(member.repeat(2000)));
+    assert_contains(
+        &scan(&sandbox, &["bomb.gz"])["input"]["skipped"].to_string(),
+        "expands more than",
+    );
+}
+
+#[test]
+fn counts_and_lines_are_exact_across_many_buffers() {
+    let sandbox = Sandbox::new();
+    let filler =
+        "2024-03-05 10:00:00,000 INFO  [stats] hfile.LruBlockCache: totalSize=3 MB\n".repeat(9);
+    sandbox.write(
+        NAME,
+        [(filler + LEASE).repeat(3000), "y".repeat(5 << 20), "\n".into(), FAILURE.into()].concat(),
+    );
+    let findings = scan(&sandbox, &[NAME])["findings"].clone();
+    let of = |family| findings.as_array().unwrap().iter().find(|f| f["family"] == family).unwrap();
+    assert_eq!(
+        (&of("scanner-lease")["count"], &of("jvm-pause")["evidence"][0]["line"]),
+        (&json!(3000), &json!(30_002))
+    );
+}
+
+#[test]
+fn times_are_in_the_logs_zone() {
+    let sandbox = with_failure();
+    let incidents = |args: &[&str]| {
+        scan(&sandbox, &[&["logs", "--timezone", "Asia/Tokyo"], args].concat())["incidents"].clone()
+    };
+    assert_eq!(incidents(&[])[0]["start"], "2024-03-05T01:00:00.000Z");
+    assert_eq!(incidents(&["--since", "2024-03-05 10:00:00"])[0]["title"], TITLE);
+    for outside in
+        [["--since", "2024-03-05 10:05:00"], ["--until", "2024-03-05 10:00:30"], ["--since", "2h"]]
+    {
+        assert_eq!(incidents(&outside), json!([]), "{outside:?}");
+    }
+}
+
+#[test]
+fn a_syslog_takes_its_year_from_the_logs_beside_it() {
+    let sandbox = with_failure();
+    sandbox.write(
+        "logs/kern.log",
+        "Mar  5 09:59:00 db7 kernel: nf_conntrack: table full, dropping packet\n",
+    );
+    assert_contains(&scan(&sandbox, &["logs"])["findings"].to_string(), "2024-03-05T09:59:00.000Z");
+}
+
+#[test]
+fn exit_statuses() {
+    let sandbox = with_failure();
+    sandbox.write("calm.log", LEASE);
+    assert_eq!(sandbox.run(&["scan", "logs", "--fail-on", "critical"]).code, Some(1));
+    assert_eq!(sandbox.run(&["scan", "calm.log", "--fail-on", "warning"]).code, Some(0));
+    assert_contains(&sandbox.run(&["scan", "logs", "no/such"]).error(), "no/such");
+    assert_contains(
+        &sandbox.run(&["scan", "logs", "--since", "teatime"]).error(),
+        "`teatime` is not a time",
+    );
+}
