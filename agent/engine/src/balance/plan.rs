@@ -4,7 +4,7 @@
 //! table would still be piled up afterwards is the plan made again, with that table spread first.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
 
 use super::shares::{Share, divide, is_pile, round};
 
@@ -205,15 +205,20 @@ impl<'a> Layout<'a> {
         let mut takers: BTreeSet<(u64, usize)> =
             nodes.filter(|&node| excess[node] < 0).map(|node| (self.fill(node, 1), node)).collect();
 
+        // A region that would start a pile is moved only when no other will do.
+        let mut passed_over = vec![VecDeque::new(); self.nodes.len()];
         while let Some((_, Reverse(from))) = givers.pop() {
-            let Some(item) = offers[from].pop() else { continue };
-            if let Some(to) = self.choose_taker(item, &takers, parts) {
+            let first_try = offers[from].pop();
+            let Some(item) = first_try.or_else(|| passed_over[from].pop_front()) else { continue };
+            if let Some(to) = self.choose_taker(item, &takers, parts, first_try.is_some()) {
                 takers.remove(&(self.fill(to, 1), to));
                 self.carry(item, to);
                 (excess[from], excess[to]) = (excess[from] - 1, excess[to] + 1);
                 if excess[to] < 0 {
                     takers.insert((self.fill(to, 1), to));
                 }
+            } else if first_try.is_some() {
+                passed_over[from].push_back(item);
             }
             if excess[from] > 0 {
                 givers.push((self.fill(from, 0), Reverse(from)));
@@ -259,6 +264,7 @@ impl<'a> Layout<'a> {
         at: u32,
         takers: &BTreeSet<(u64, usize)>,
         parts: &[f64],
+        avoid_piles: bool,
     ) -> Option<usize> {
         let item = &self.items[at as usize];
         let siblings = item.replicas.map_or(&[][..], |set| &self.replicas[&set]);
@@ -271,10 +277,11 @@ impl<'a> Layout<'a> {
         };
         let mut allowed = takers.iter().map(|&(_, node)| node).filter(|&node| !clashes(node));
         let Some(table) = item.table else { return allowed.next() };
-        let regions = self.table_sizes[&table] as f64;
+        let regions = self.table_sizes[&table];
+        let piles_up = |node: usize| is_pile(self.count(node, table) + 1, regions, parts[node]);
         let mut best: Option<(f64, usize)> = None;
-        for node in allowed.take(LOOKAHEAD) {
-            let surplus = self.count(node, table) as f64 - regions * parts[node];
+        for node in allowed.filter(|&node| !(avoid_piles && piles_up(node))).take(LOOKAHEAD) {
+            let surplus = self.count(node, table) as f64 - regions as f64 * parts[node];
             if surplus < 0.0 {
                 return Some(node);
             } else if best.is_none_or(|(least, _)| surplus < least) {

@@ -5,6 +5,7 @@
 
 mod balancer;
 mod history;
+mod moves;
 mod names;
 mod observe;
 pub(crate) mod picture;
@@ -13,6 +14,8 @@ mod region;
 mod server;
 mod snapshot;
 mod table;
+#[cfg(test)]
+pub(crate) mod tests;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -47,6 +50,10 @@ pub struct Cluster {
     transits: BTreeMap<RegionId, Transit>,
     /// Regions first seen leaving a server: proof that the logs miss part of that server's life.
     strangers: BTreeMap<RegionId, Stay>,
+    /// Splits whose line named no server, with their times: the daughters are wherever the parent
+    /// turns out to have been, which a file read later may tell.
+    #[serde(skip)]
+    daughters: BTreeMap<RegionId, (Time, Vec<RegionId>)>,
     pub(crate) bursts: BTreeMap<RegionId, Burst>,
     history: History,
     pub(crate) balancer: Balancer,
@@ -83,7 +90,8 @@ impl Cluster {
         let record = &self.servers[id];
         let Some(gone) = record.gone else { return false };
         let just_before = |time: Time| time <= gone && gone.since(time) <= server::DRAIN_WINDOW;
-        let shed = self.regions.values().filter_map(|region| region.left(id)).any(just_before);
+        let left = self.regions.values().filter_map(|region| region.left(id));
+        let shed = left.chain(record.shed).any(just_before);
         let emptied_by_hand = record.unloaded.is_some_and(just_before);
         let count_is_whole = record.told_regions.is_some() || self.has_whole_life(id);
         self.held_when_lost(id, gone) == 0 && (emptied_by_hand || (shed && count_is_whole))
@@ -126,6 +134,7 @@ impl Cluster {
         }
         self.strangers.retain(|_, stay| stay.renumber(&server_ids));
         self.transits.retain(|id, _| self.regions.contains_key(id));
+        self.daughters.retain(|parent, _| self.regions.contains_key(parent));
         self.bursts.retain(|_, burst| burst.last >= time);
         self.embedded.retain(|_, server| self.servers.find(server).is_some());
         self.overflowed &= self.regions.len() >= MAX_REGIONS || self.servers.len() >= MAX_SERVERS;

@@ -98,15 +98,8 @@ impl Region {
     }
 
     pub fn close(&mut self, time: Time, server: Option<ServerId>) {
-        let close = Close { time, server };
-        // Of two closes that end the present stay, the first is when it ended.
-        let replaces = match self.closed {
-            Some(known) if self.ends_stay(known) => self.ends_stay(close) && time < known.time,
-            Some(known) => self.ends_stay(close) || time >= known.time,
-            None => self.opened.is_none_or(|stay| time >= stay.since),
-        };
-        if replaces {
-            self.closed = Some(close);
+        if self.closed.is_none_or(|known| time >= known.time) {
+            self.closed = Some(Close { time, server });
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Server {
     pub told_regions: Option<usize>,
     /// Regions that it held when it went, and that have moved twice since.
     pub orphans_moved_on: usize,
+    /// When a region last left it that has moved again since.
+    pub shed: Option<Time>,
     /// When a person last moved a region off it.
     pub unloaded: Option<Time>,
     pub draining: bool,

@@ -1,0 +1,4 @@
+mod coverage;
+pub mod listings;
+mod placement;
+pub mod story;
