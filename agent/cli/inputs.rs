@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::tz::TimeZone;
+use regionwatch_engine::cluster::{self, Snapshot};
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
-use regionwatch_service::config::{Config, parse_zone};
+use regionwatch_service::config::{Config, Hbase, parse_zone};
+use regionwatch_service::poll;
 use regionwatch_service::scan::{self, Scanned};
 
 /// A scan shorter than this shows no progress bar.
@@ -28,12 +30,31 @@ pub struct Inputs {
     /// The zone of the times in the logs, such as Europe/Paris [default: this host's]
     #[arg(long, value_name = "Z", value_parser = parse_zone)]
     timezone: Option<TimeZone>,
+    /// Saved output of the shell's `status 'detailed'`, or REST cluster status, taken as the state
+    /// when the logs end
+    #[arg(long, value_name = "FILE")]
+    status: Option<PathBuf>,
+    /// Ask this master's web port, such as http://master1:16010, and its region servers; may be
+    /// repeated for backup masters
+    #[arg(long, value_name = "URL", conflicts_with = "status")]
+    master: Vec<String>,
+    /// Capacity rules: lines of a host regex and the most regions that such a host should hold
+    #[arg(long, value_name = "FILE")]
+    capacity: Option<PathBuf>,
 }
 
 impl Inputs {
     /// Whether there is anything to read.
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty()
+        self.paths.is_empty() && self.status.is_none() && self.master.is_empty()
+    }
+
+    /// Whether anything was said about how to read.
+    pub fn has_options(&self) -> bool {
+        self.capacity.is_some()
+            || self.since.is_some()
+            || self.until.is_some()
+            || self.timezone.is_some()
     }
 
     /// Reads it all into a new engine.
@@ -45,8 +66,12 @@ impl Inputs {
         };
         let (since, until) = (time("--since", &self.since)?, time("--until", &self.until)?);
         ensure!(until.is_none() || since <= until, "--since is later than --until");
-        let settings =
-            Settings { cluster: config.cluster.clone(), zone, since, until, ..Settings::default() };
+        let mut config = config.clone();
+        config.hbase.capacity_file = self.capacity.clone().or(config.hbase.capacity_file);
+        let balance = cluster::Settings { zone: zone.clone(), ..config.balance()? };
+        // Before the logs, so that a mistake shows at once.
+        let listing = self.listing(&config.hbase)?;
+        let settings = Settings { cluster: config.cluster.clone(), zone, since, until, balance };
         let mut engine = Engine::new(config.catalogue()?, settings);
 
         let style =
@@ -60,7 +85,18 @@ impl Inputs {
             }
         });
         bar.finish_and_clear();
+        if let Some(listing) = listing {
+            engine.cluster_mut().observe_snapshot(listing);
+        }
         Ok((engine, scanned?))
+    }
+
+    /// The cluster's own account of its regions, if one was given.
+    fn listing(&self, hbase: &Hbase) -> anyhow::Result<Option<Snapshot>> {
+        if self.master.is_empty() {
+            return self.status.as_deref().map(poll::read_status).transpose();
+        }
+        poll::once(&Hbase { masters: self.master.clone(), rest: None, ..hbase.clone() }).map(Some)
     }
 }
 

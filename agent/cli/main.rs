@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod balance;
 mod check_config;
 mod completions;
 mod doctor;
@@ -43,6 +44,8 @@ enum Command {
     Run(run::Args),
     /// Show the running agent's report
     Status(status::Args),
+    /// Say whether to balance regions, and plan the moves
+    Balance(balance::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
     /// Send a test message, and explain a failure
@@ -62,6 +65,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Scan(args) => scan::run(args, config?),
         Command::Run(args) => run::run(args, config?),
         Command::Status(args) => status::run(args, config),
+        Command::Balance(args) => balance::run(args, config?),
         Command::CheckConfig(args) => check_config::run(args, config?),
         Command::TestEmail(args) => test_email::run(args, config?),
         Command::Completions(args) => completions::run(args, Cli::command()),

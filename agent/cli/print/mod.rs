@@ -3,6 +3,7 @@
 mod findings;
 mod incidents;
 mod page;
+mod plan;
 mod regions;
 
 use std::io::{self, BufWriter, Write};
@@ -30,6 +31,14 @@ pub fn report(report: &Report, zone: &TimeZone, all: bool) -> io::Result<()> {
     incidents::write(&mut page, &report.incidents);
     findings::write(&mut page, &report.findings);
     regions::write(&mut page, report);
+    skipped(&mut page, report);
+    page.print()
+}
+
+/// The balance verdict alone, with its plan.
+pub fn plan(report: &Report, zone: &TimeZone, all: bool) -> io::Result<()> {
+    let mut page = Page::new(report, zone, all);
+    plan::write(&mut page, report);
     skipped(&mut page, report);
     page.print()
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use regionwatch_engine::report::{Report, ServerState, Verdict};
+use regionwatch_engine::report::{Balance, Report, ServerState, Verdict};
 use regionwatch_patterns::Severity;
 
 use super::page::{BOLD, DIM, GOOD, PLAIN, Page, count, style_of};
@@ -14,20 +14,12 @@ pub fn write(page: &mut Page, report: &Report) {
         return;
     }
     let balance = &report.balance;
-    let style = match balance.verdict {
-        Verdict::Balanced => GOOD,
-        Verdict::Unknown => PLAIN,
-        _ => style_of(Severity::Warning),
-    };
     let plan = match balance.moves.len() {
         0 => String::new(),
         moves => format!(" ({}; `regionwatch balance` shows them)", count(moves as u64, "move")),
     };
     page.blank();
-    page.line(&[(BOLD, "Balance: "), (style, balance.verdict.as_str()), (DIM, &plan)]);
-    for reason in &balance.reasons {
-        page.paragraph(PLAIN, "  ", reason);
-    }
+    verdict(page, balance, &plan);
     let is_present = |state| matches!(state, ServerState::Live | ServerState::Dead);
     let mut servers: Vec<_> =
         report.servers.iter().filter(|server| is_present(server.state)).collect();
@@ -38,10 +30,26 @@ pub fn write(page: &mut Page, report: &Report) {
     for server in shown {
         let held = match (server.state, server.limit) {
             (ServerState::Dead, _) => "dead".to_owned(),
+            _ if !server.regions_exact => format!("at least {}", count(server.regions, "region")),
             (_, Some(limit)) => format!("{} of {limit} regions", server.regions),
             (_, None) => count(server.regions, "region"),
         };
         page.line(&[(PLAIN, &format!("    {:width$}  {held}", server.name))]);
     }
     page.rest(servers.len(), MAX_SERVERS, 4);
+}
+
+pub fn verdict(page: &mut Page, balance: &Balance, aside: &str) {
+    let style = match balance.verdict {
+        Verdict::Balanced => GOOD,
+        Verdict::Unknown => PLAIN,
+        _ => style_of(Severity::Warning),
+    };
+    page.line(&[(BOLD, "Balance: "), (style, balance.verdict.as_str()), (DIM, aside)]);
+    for reason in &balance.reasons {
+        page.paragraph(PLAIN, "  ", reason);
+    }
+    for warning in &balance.warnings {
+        page.paragraph(PLAIN, "  Note: ", warning);
+    }
 }

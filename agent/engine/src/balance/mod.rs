@@ -146,7 +146,7 @@ fn member<'a>(
 }
 
 /// Whether a host, `host:port` or server name, as a person gives it, means this server.
-fn is_meant(given: &str, server: &str) -> bool {
+pub fn is_meant(given: &str, server: &str) -> bool {
     match is_server_name(given) {
         true => given.eq_ignore_ascii_case(server),
         false => {

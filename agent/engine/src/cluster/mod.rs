@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
-pub use crate::balance::{Assessment, Capacity, CapacityError, Group, Settings, script};
+pub use crate::balance::{Assessment, Capacity, CapacityError, Group, Settings, is_meant, script};
 pub(crate) use balancer::{Balancer, Refusal};
 use history::History;
 pub use names::{RegionId, RegionName, ServerName};
