@@ -1,3 +1,99 @@
-//! This host's network counters and kernel log.
+//! This host's network counters and kernel log. A kernel log in a file is left to the tailer.
 
 pub(crate) mod counters;
+mod journal;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regionwatch_engine::Condition;
+use regionwatch_engine::nic::Sample;
+use regionwatch_patterns::{Fields, Severity, clean};
+
+use crate::agent::{Handle, Input};
+use crate::config::{Config, Host, KernelLog};
+
+const KERNEL_FILES: [&str; 2] = ["/var/log/kern.log", "/var/log/messages"];
+const JOURNAL_RETRY: Duration = Duration::from_secs(30);
+
+/// Where the kernel log is read from: `Auto` means the journal, though nobody asked for it.
+pub fn kernel_log(config: &Config) -> KernelLog {
+    let is_listed = |file: &str| {
+        config.logs.paths.iter().flatten().any(|path| {
+            let pattern = glob::Pattern::new(&path.to_string_lossy());
+            Path::new(file).starts_with(path) || pattern.is_ok_and(|pattern| pattern.matches(file))
+        })
+    };
+    let mut readable = KERNEL_FILES.into_iter().filter(|file| File::open(file).is_ok());
+    match &config.host.kernel_log {
+        _ if !config.host.enabled => KernelLog::Off,
+        // The tailer reads it already, and the journal would count everything twice.
+        KernelLog::Auto if readable.clone().any(is_listed) => KernelLog::Off,
+        KernelLog::Auto if Path::new("/run/systemd/journal").exists() => KernelLog::Auto,
+        KernelLog::Auto => readable.next().map_or(KernelLog::Off, |f| KernelLog::File(f.into())),
+        chosen => chosen.clone(),
+    }
+}
+
+/// The kernel log, if it is a file for the tailer.
+pub fn kernel_file(config: &Config) -> Option<PathBuf> {
+    if let KernelLog::File(path) = kernel_log(config) { Some(path) } else { None }
+}
+
+/// Reads the counters until it is dropped.
+pub async fn sample_counters(config: Host, handle: Handle) {
+    let mut was_missing = None;
+    loop {
+        let names = if config.enabled { config.interfaces.clone() } else { Vec::new() };
+        let mut missing = names.clone();
+        if config.enabled {
+            // Asking a hung driver for its speed can block.
+            let read = move || (crate::now(), counters::interfaces(&names), counters::tcp());
+            let Ok((time, interfaces, tcp)) = tokio::task::spawn_blocking(read).await else {
+                return;
+            };
+            missing.retain(|name| interfaces.iter().all(|found| found.name != *name));
+            handle.send(Input::Nic(Sample { host: handle.setup().node.clone(), time, interfaces, tcp }));
+        }
+        if was_missing.as_ref() != Some(&missing) {
+            let reason = format!("there is no interface {}", missing.join(" or "));
+            let trouble = (!missing.is_empty()).then_some((Severity::Warning, reason));
+            report(&handle, "interface-missing", trouble);
+            was_missing = Some(missing);
+        }
+        tokio::time::sleep(config.interval).await;
+    }
+}
+
+/// Follows the journal until it is dropped, if that is where the kernel log is.
+pub async fn follow_journal(source: KernelLog, handle: Handle) {
+    let say = |trouble| report(&handle, "kernel-log-unreadable", trouble);
+    let severity = match source {
+        KernelLog::Auto => Severity::Info,
+        KernelLog::Journal => Severity::Warning,
+        KernelLog::Off | KernelLog::File(_) => return say(None),
+    };
+    loop {
+        let Err(error) = journal::follow(&handle, || say(None)).await;
+        say(Some((severity, format!("{error:#}"))));
+        tokio::time::sleep(JOURNAL_RETRY).await;
+    }
+}
+
+fn report(handle: &Handle, signature: &str, trouble: Option<(Severity, String)>) {
+    let condition = trouble.map(|(severity, reason)| {
+        let reason = clean(reason.as_bytes());
+        Condition {
+            signature: signature.to_owned(),
+            server: Some(handle.setup().node.clone()),
+            severity: Some(severity),
+            fields: Fields::default().with("reason", &reason),
+            source: "[host]".to_owned(),
+            text: reason,
+            ..Condition::default()
+        }
+    });
+    let conditions = Vec::from_iter(condition);
+    handle.send(Input::Conditions { source: signature.to_owned(), conditions });
+}
