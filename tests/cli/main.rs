@@ -4,6 +4,7 @@ mod agent;
 mod config;
 mod doctor;
 mod scan;
+mod host;
 mod signatures;
 mod support;
 mod test_email;

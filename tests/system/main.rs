@@ -2,3 +2,6 @@
 //! they need, and `cargo test --test system -- --ignored` runs them.
 
 mod hbase;
+mod host;
+#[path = "../cli/support/mod.rs"]
+mod support;

@@ -76,13 +76,14 @@ impl Setup {
                 .components()
                 .collect::<std::path::PathBuf>()
         };
-        let paths = match &self.config.logs.paths {
+        let mut paths: Vec<_> = match &self.config.logs.paths {
             Some(paths) => paths.iter().map(absolute).collect(),
             None => crate::tail::usual_patterns()
                 .into_iter()
                 .chain(discovered.into_iter().cloned())
                 .collect(),
         };
+        paths.extend(crate::host::kernel_file(&self.config));
         let own_files = glob::Pattern::escape(&absolute(&self.config.state_dir).to_string_lossy());
         let own_files = ["regionwatch.db*", "regionwatch.sock", "lock"]
             .map(|name| format!("{own_files}/{name}"));

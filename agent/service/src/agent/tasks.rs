@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::{Handle, Input, Message, Options, Setup};
 use crate::serve::{http, socket};
 use crate::tail::folders_of_daemons;
-use crate::{config, poll};
+use crate::{config, host, poll};
 
 const DISCOVERY: Duration = Duration::from_secs(30);
 /// The pause before a task that has panicked is started again.
@@ -67,6 +67,8 @@ fn start_all(listeners: Option<Listeners>, handle: &Handle) {
     }
     supervise(handle, |setup| setup.config.logs.paths.is_none(), discover);
     supervise(handle, |setup| setup.config.hbase.clone(), poll_cluster);
+    supervise(handle, |setup| setup.config.host.clone(), host::sample_counters);
+    supervise(handle, |setup| host::kernel_log(&setup.config), host::follow_journal);
 }
 
 /// Runs a task with its part of the configuration, and anew when a reload changes that part.

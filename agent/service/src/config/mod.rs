@@ -122,6 +122,7 @@ impl Config {
         self.store.check()?;
         self.hbase.check()?;
         self.check_alerts()?;
+        self.host.check()?;
         self.http.check()?;
         Ok(())
     }

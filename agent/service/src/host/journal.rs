@@ -82,7 +82,8 @@ fn pass_on(batch: &[String], handle: &Handle) {
     let (setup, now) = (handle.setup(), crate::now());
     let text: String = entries.iter().filter_map(|entry| as_syslog(entry, &setup.node)).collect();
     let mut events = Vec::new();
-    let mut reader = Reader::new(setup.catalogue.clone(), Path::new(SOURCE), setup.read_options(now));
+    let mut reader =
+        Reader::new(setup.catalogue.clone(), Path::new(SOURCE), setup.read_options(now));
     reader.read(text.as_bytes(), End::Final, &mut events);
     // The kernel can be silent for months, so its log must not be judged as a daemon's is.
     let findings = events.into_iter().filter(|event| matches!(event.kind, EventKind::Finding(_)));

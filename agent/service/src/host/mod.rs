@@ -54,7 +54,12 @@ pub async fn sample_counters(config: Host, handle: Handle) {
                 return;
             };
             missing.retain(|name| interfaces.iter().all(|found| found.name != *name));
-            handle.send(Input::Nic(Sample { host: handle.setup().node.clone(), time, interfaces, tcp }));
+            handle.send(Input::Nic(Sample {
+                host: handle.setup().node.clone(),
+                time,
+                interfaces,
+                tcp,
+            }));
         }
         if was_missing.as_ref() != Some(&missing) {
             let reason = format!("there is no interface {}", missing.join(" or "));
