@@ -3,8 +3,8 @@
 mod agent;
 mod config;
 mod doctor;
-mod scan;
 mod host;
+mod scan;
 mod signatures;
 mod support;
 mod test_email;
