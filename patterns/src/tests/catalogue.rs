@@ -55,3 +55,32 @@ fn a_bad_pattern_is_refused_with_its_file_and_rule() {
         assert!(error.starts_with("own.toml: `mine`") && error.contains(why), "{error}");
     }
 }
+
+/// A signature's `rejects` hold only for it. These lines must pass them all.
+#[test]
+fn routine_lines_are_no_finding() {
+    for line in include_str!("routine.txt").lines() {
+        let events = Catalogue::builtin().events_in(line);
+        let found = events.iter().find(|event| matches!(event.kind, crate::EventKind::Finding(_)));
+        assert!(found.is_none(), "{found:?}");
+    }
+}
+
+#[test]
+fn every_sample_fills_its_signatures_wording() {
+    let (catalogue, mut unfilled) = (Catalogue::builtin(), Vec::new());
+    let placeholder = regex::Regex::new(r"\{(\w+)\}").unwrap();
+    for signature in catalogue.signatures() {
+        let wording = format!("{} {} {}", signature.title, signature.cause, signature.explanation);
+        let events = signature.matches.iter().flat_map(|sample| catalogue.events_in(sample.text()));
+        for event in events.filter(|event| *event.rule == signature.id) {
+            for name in placeholder.captures_iter(&wording).map(|found| found[1].to_owned()) {
+                let field = if name == "duration" { "value" } else { &name };
+                if name != "host" && event.fields.get(field).is_none() {
+                    unfilled.push(format!("{}: {name}", signature.id));
+                }
+            }
+        }
+    }
+    assert!(unfilled.is_empty(), "these need a fallback: {unfilled:?}");
+}
