@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod ack;
 mod balance;
 mod check_config;
 mod completions;
@@ -11,6 +12,7 @@ mod run;
 mod scan;
 mod screen;
 mod signatures;
+mod silence;
 mod status;
 mod test_email;
 
@@ -46,6 +48,10 @@ enum Command {
     Status(status::Args),
     /// Say whether to balance regions, and plan the moves
     Balance(balance::Args),
+    /// Keep matching incidents from being sent for a while, or list the silences
+    Silence(silence::Args),
+    /// Say that an incident is being dealt with, which stops its reminders
+    Ack(ack::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
     /// Send a test message, and explain a failure
@@ -66,6 +72,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::run(args, config?),
         Command::Status(args) => status::run(args, config),
         Command::Balance(args) => balance::run(args, config?),
+        Command::Silence(args) => silence::run(args, config?),
+        Command::Ack(args) => ack::run(args, config?),
         Command::CheckConfig(args) => check_config::run(args, config?),
         Command::TestEmail(args) => test_email::run(args, config?),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -1,9 +1,11 @@
 //! End-to-end tests of the binary that need no server, one file a topic.
 
 mod agent;
+mod alerts;
 mod config;
 mod doctor;
 mod host;
+mod packaging;
 mod scan;
 mod signatures;
 mod support;

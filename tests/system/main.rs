@@ -1,7 +1,10 @@
 //! Tests that need a real server or tool. All are ignored by default; `.ci/install/` installs what
 //! they need, and `cargo test --test system -- --ignored` runs them.
 
+mod alertmanager;
 mod hbase;
 mod host;
+mod mail;
+mod receivers;
 #[path = "../cli/support/mod.rs"]
 mod support;

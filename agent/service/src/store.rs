@@ -13,10 +13,13 @@ use crate::tail::{Checkpoint, TrackId};
 const FILE: &str = "regionwatch.db";
 
 /// Step `n` takes a store from format `n` to the next. Once released, a step is never changed.
-const MIGRATIONS: &[&[&str]] = &[&["
+const MIGRATIONS: &[&[&str]] = &[&[
+    "
     CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE logs (id INTEGER PRIMARY KEY, checkpoint TEXT NOT NULL);
-"]];
+",
+    crate::outbox::SCHEMA,
+]];
 
 /// Pages kept free inside the file, so that commits go on for a while on a full disk.
 const RESERVE: &str = "

@@ -56,6 +56,10 @@ impl Audience {
         self.downtime = Some(Downtime { from, ..downtime });
     }
 
+    pub fn has_news(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Works out what is news.
     pub fn review(
         &mut self,

@@ -80,8 +80,9 @@ impl Alerter {
         self.hold_until = None;
     }
 
-    pub fn is_catching_up(&self) -> bool {
-        self.history_before.is_some() || self.hold_until.is_some()
+    /// Whether there is news that will be due in time, even if nothing more happens.
+    pub fn has_news(&self) -> bool {
+        self.audiences.values().any(Audience::has_news)
     }
 
     /// Fills in `silenced_by`, and returns what must be sent now. The result counts as sent, so it

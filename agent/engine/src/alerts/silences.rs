@@ -1,5 +1,7 @@
 //! Silences, and which incidents they cover.
 
+use std::time::Duration;
+
 use regionwatch_patterns::{Time, port_of, same_host};
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,7 @@ use super::policy::amounts_to;
 use crate::report::{Incident, Silence};
 
 const MOST: usize = 1000;
+const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const LONGEST_TEXT: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,9 @@ impl Silences {
         }
         if silence.until <= now {
             return Err(format!("the silence would end at {}, which has passed", silence.until));
+        }
+        if silence.until > now + LONGEST {
+            return Err("a silence lasts a year at most: use a route to leave a family out".into());
         }
         if self.list.len() >= MOST {
             return Err(format!("there are {MOST} silences already: remove some first"));
@@ -83,4 +89,17 @@ impl Silences {
 fn names(silenced: &str, server: &str) -> bool {
     let ports = port_of(silenced).zip(port_of(server));
     same_host(silenced, server) && ports.is_none_or(|(one, other)| one == other)
+}
+
+impl Silence {
+    /// What it covers, in words.
+    pub fn subject(&self) -> String {
+        let mut words = match &self.incident {
+            Some(id) => format!("incident {id}"),
+            None => "all incidents".to_owned(),
+        };
+        words.extend(self.family.iter().map(|family| format!(" of family {family}")));
+        words.extend(self.server.iter().map(|server| format!(" on {server}")));
+        words
+    }
 }

@@ -4,6 +4,7 @@
 //! what was learned and what must be sent are committed together. A second runs the `tasks` that
 //! wait on the network. They and the commands reach the pipeline through a [`Handle`].
 
+mod alerting;
 mod chore;
 mod handle;
 mod pipeline;
@@ -69,6 +70,8 @@ enum Message {
     Discovered(std::collections::BTreeSet<std::path::PathBuf>),
     /// The capacity file has changed.
     Capacity(cluster::Capacity),
+    /// An attempt to send an alert has ended.
+    Sent(crate::outbox::Finished),
     Reload(Arc<Setup>),
     Stop,
 }

@@ -14,7 +14,8 @@ use tokio::sync::oneshot;
 use super::chore::Chore;
 use super::saving::{Loaded, Notes};
 use super::trouble::Trouble;
-use super::{Handle, Input, Message, Options, Setup};
+use super::{Handle, Input, Message, Options, Setup, alerting};
+use crate::outbox::Outbox;
 use crate::store::Store;
 use crate::tail::{Tailer, Waker, folders_of_daemons};
 
@@ -31,10 +32,10 @@ pub struct Pipeline {
     pub(super) options: Options,
     pub(super) handle: Handle,
     /// For work that must not hold up this thread.
-    #[expect(dead_code)]
     pub(super) runtime: tokio::runtime::Handle,
     pub(super) tailer: Tailer,
     pub(super) engine: Engine,
+    pub(super) outbox: Outbox,
     pub(super) store: Store,
     pub(super) notes: Notes,
     pub(super) trouble: Trouble,
@@ -64,7 +65,8 @@ impl Pipeline {
             true => (Store::temporary(), None),
             false => Store::open(&setup.config.state_dir, Loaded::read)?,
         };
-        let Loaded { engine, checkpoints, mut notes, remembered } = loaded.unwrap_or_default();
+        let Loaded { engine, checkpoints, mut notes, outbox, remembered } =
+            loaded.unwrap_or_default();
         *handle.remembered() = remembered;
         if setup.config.logs.paths.is_none() {
             notes.discover(folders_of_daemons("/proc".as_ref()));
@@ -85,6 +87,7 @@ impl Pipeline {
         let nudged = handle.clone();
         let mut pipeline = Pipeline {
             engine: Engine::restore(setup.catalogue.clone(), setup.settings.clone(), engine),
+            outbox: Outbox::new(alerting::channels(&setup.config, &options), outbox),
             waker: Waker::new(move || nudged.nudge()),
             setup,
             options,
@@ -106,6 +109,7 @@ impl Pipeline {
             last_record: None,
         };
         pipeline.started = pipeline.now();
+        pipeline.outbox.alerter.start(pipeline.started);
         for source in ["reload", "http"] {
             pipeline.learn(Input::Conditions { source: source.into(), conditions: Vec::new() });
         }
@@ -126,7 +130,7 @@ impl Pipeline {
             let began = Instant::now();
             for message in first.into_iter().chain(inbox.try_iter()) {
                 match message {
-                    Message::Stop => return self.finish(),
+                    Message::Stop => return self.finish(&inbox),
                     other => self.receive(other),
                 }
                 if began.elapsed() > LONGEST_INTAKE {
@@ -153,14 +157,16 @@ impl Pipeline {
         if self.commit.is_due() {
             self.commit();
         }
+        self.send_alerts();
     }
 
     /// Reads what has just been written, without waiting for a backlog, and commits.
-    fn finish(&mut self) -> anyhow::Result<()> {
+    fn finish(&mut self, inbox: &Receiver<Message>) -> anyhow::Result<()> {
         self.read_logs();
         self.diagnose();
         self.must_sync = true;
         self.commit();
+        self.flush_alerts(inbox);
         match self.trouble.store_failure.take() {
             Some(reason) => anyhow::bail!("the last commit failed: {reason}"),
             None => Ok(()),
@@ -187,6 +193,7 @@ impl Pipeline {
                 self.engine.reconfigure(self.setup.catalogue.clone(), settings);
                 self.diagnosis.within(Duration::ZERO);
             }
+            Message::Sent(finished) => self.record_sent(finished),
             Message::Reload(setup) => self.reload(setup),
             Message::Stop => {}
         }
@@ -247,6 +254,13 @@ impl Pipeline {
                 .engine
                 .acknowledge(&incident, &by, now)
                 .map(|()| format!("Acknowledged {incident}.")),
+            Request::Silence(silence) => self.silence(silence, now),
+            Request::Unsilence { id } => self
+                .outbox
+                .alerter
+                .silences
+                .remove(&id)
+                .map(|()| format!("Silence {id} has ended.")),
             other => match self.engine.answer(&other, Some(now)) {
                 Some(response) => return response,
                 None => Err("this agent cannot answer that".to_owned()),
@@ -268,6 +282,7 @@ impl Pipeline {
     fn reload(&mut self, setup: Arc<Setup>) {
         self.engine.reconfigure(setup.catalogue.clone(), setup.settings.clone());
         self.tailer.set_reading(setup.catalogue.clone(), setup.read_options(crate::now()));
+        self.outbox.reconfigure(alerting::channels(&setup.config, &self.options));
         self.setup = setup;
         self.update_places();
         self.diagnosis.at_once();
@@ -278,6 +293,7 @@ impl Pipeline {
         if self.notes.set_places(&places) {
             self.tailer.set_places(places);
             self.is_catching_up = true;
+            self.outbox.alerter.expect_history(self.now());
         }
     }
 
@@ -287,7 +303,8 @@ impl Pipeline {
             self.trouble.note_set_aside(store, now);
         }
         self.trouble.review(&mut self.tailer, self.is_catching_up, now);
-        let conditions = self.trouble.conditions(&self.setup.node);
+        let conditions =
+            [self.trouble.conditions(&self.setup.node), self.outbox.conditions()].concat();
         if self.own_conditions.as_ref() != Some(&conditions) {
             self.own_conditions = Some(conditions.clone());
             self.learn(Input::Conditions { source: "agent".into(), conditions });
@@ -302,7 +319,8 @@ impl Pipeline {
 
     fn diagnose(&mut self) {
         let (began, now) = (Instant::now(), self.now());
-        let report = Report { input: self.tailer.input(), ..self.engine.report(Some(now)) };
+        let mut report = Report { input: self.tailer.input(), ..self.engine.report(Some(now)) };
+        self.review_alerts(&mut report, now);
         let files = Arc::new(self.tailer.files().map(Into::into).collect());
         let mut published = self.handle.published();
         (published.report, published.files) = (Arc::new(report), files);
@@ -311,6 +329,9 @@ impl Pipeline {
         let cost = began.elapsed();
         let rest = (cost * 10).clamp(SECOND / 50, 2 * SECOND);
         self.diagnosis.done(rest, (cost * 2000).clamp(SECOND, 10 * SECOND));
+        if self.outbox.alerter.has_news() {
+            self.diagnosis.within(SECOND);
+        }
     }
 
     fn publish_vitals(&mut self) {
@@ -326,6 +347,7 @@ impl Pipeline {
         }
         (agent.started, agent.last_poll, agent.last_record) =
             (Some(self.started), Some(now), self.last_record);
+        agent.outbox = self.outbox.waiting();
         (agent.lag_bytes, agent.replay, agent.problems) =
             (self.tailer.lag(), self.options.replay, problems);
     }

@@ -10,8 +10,8 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::Pipeline;
-use crate::store;
 use crate::tail::{Checkpoint, Places, TrackId};
+use crate::{outbox, store};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// An idle agent still commits this often, so that the length of an absence is known.
@@ -55,6 +55,7 @@ pub struct Loaded {
     pub engine: State,
     pub checkpoints: Vec<(TrackId, Checkpoint)>,
     pub notes: Notes,
+    pub outbox: outbox::Stored,
     pub remembered: BTreeMap<String, String>,
 }
 
@@ -63,6 +64,7 @@ impl Loaded {
         Ok(Loaded {
             engine: store::get(store, "engine")?.unwrap_or_default(),
             checkpoints: store::checkpoints(store)?,
+            outbox: outbox::Stored::read(store)?,
             notes: store::get(store, "agent")?.unwrap_or_default(),
             remembered: store::get(store, "remembered")?.unwrap_or_default(),
         })
@@ -101,6 +103,7 @@ impl Pipeline {
                 store::put_checkpoint(transaction, id, checkpoint)?;
             }
             store::put(transaction, "engine", &engine)?;
+            self.outbox.save(transaction)?;
             store::put(transaction, "agent", &serde_json::to_string(&self.notes)?)?;
             store::put(
                 transaction,

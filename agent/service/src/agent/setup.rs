@@ -36,8 +36,12 @@ impl Setup {
         };
         let is_served = !options.temporary;
         let http = config.http.listen.filter(|_| is_served).map(|_| Access::load(&config.http));
+        let catalogue = config.catalogue()?;
+        if is_served {
+            config.check_alert_files(&catalogue)?;
+        }
         Ok(Setup {
-            catalogue: config.catalogue()?,
+            catalogue,
             zone,
             node: config.node(),
             settings,

@@ -1,13 +1,15 @@
 //! `[alerts]`: when notifications are sent, and which go where.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow};
 use lettre::message::Mailbox;
 use regionwatch_engine::alerts::{Destination, Filter, Policy, Timing};
-use regionwatch_patterns::Severity;
+use regionwatch_patterns::{Catalogue, Severity};
 use serde::Deserialize;
 
-use super::{Channel, Config, Mistake, Url, parse_mailbox, require};
+use super::{Channel, Config, Mistake, Role, Url, parse_mailbox, require};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -106,7 +108,31 @@ impl Config {
         self.alertmanager.iter().try_for_each(|alertmanager| alertmanager.check())
     }
 
-    pub fn has(&self, channel: Channel) -> bool {
+    /// What would otherwise show only when the first alert is lost: a secret that cannot be read,
+    /// or a route for a family that does not exist.
+    pub fn check_alert_files(&self, catalogue: &Catalogue) -> anyhow::Result<()> {
+        let routes = self.alerts.route.iter();
+        for family in routes.flat_map(|it| it.families.iter().chain(&it.except_families)) {
+            check_family(family, catalogue).map_err(|error| anyhow!("alerts.route: {error}"))?;
+        }
+        if let Some(email) = &self.email {
+            // A credential is there only for the service.
+            let in_reach = email.password_credential.is_none()
+                || std::env::var_os("CREDENTIALS_DIRECTORY").is_some();
+            let password = email.password_path().filter(|_| in_reach);
+            check_files(&password, &email.ca_file).context("[email]")?;
+        }
+        if let Some(webhook) = &self.webhook {
+            webhook.read_url().context("[webhook]")?;
+            check_files(&webhook.token_file, &webhook.ca_file).context("[webhook]")?;
+        }
+        if let Some(it) = &self.alertmanager {
+            check_files(&it.token_file, &it.ca_file).context("[alertmanager]")?;
+        }
+        Ok(())
+    }
+
+    fn has(&self, channel: Channel) -> bool {
         match channel {
             Channel::Email => self.email.is_some(),
             Channel::Webhook => self.webhook.is_some(),
@@ -151,7 +177,7 @@ impl Config {
             }
         }
         // Collectors stand in for each other, so the node must not tell their messages apart.
-        let collects = self.fleet.as_ref().is_some_and(|it| it.role == super::Role::Collector);
+        let collects = self.fleet.as_ref().is_some_and(|it| it.role == Role::Collector);
         let node = if collects { String::new() } else { self.node() };
         Policy {
             sender: format!("{} {node}", self.cluster.as_deref().unwrap_or_default()),
@@ -159,6 +185,20 @@ impl Config {
             destinations,
         }
     }
+}
+
+fn check_files(secret: &Option<PathBuf>, ca_file: &Option<PathBuf>) -> anyhow::Result<()> {
+    secret.as_deref().map(crate::text::read_secret).transpose()?;
+    ca_file.as_deref().map(crate::net::certificates).transpose()?;
+    Ok(())
+}
+
+pub fn check_family(family: &str, catalogue: &Catalogue) -> Result<(), String> {
+    let known = Vec::from_iter(catalogue.families());
+    if known.contains(&family) {
+        return Ok(());
+    }
+    Err(format!("there is no family `{}`. There are: {}", family.escape_debug(), known.join(", ")))
 }
 
 #[cfg(test)]

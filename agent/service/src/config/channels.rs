@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow};
 use lettre::message::Mailbox;
 use serde::{Deserialize, Deserializer, de};
 
@@ -141,13 +142,27 @@ impl Email {
 #[serde(deny_unknown_fields, default)]
 pub struct Webhook {
     pub url: Option<Url>,
+    /// For a URL that is a secret.
+    pub url_file: Option<PathBuf>,
     /// Sent as a bearer token.
     pub token_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
 }
 
 impl Webhook {
+    pub fn read_url(&self) -> anyhow::Result<Url> {
+        let Some(path) = &self.url_file else {
+            return self.url.clone().context("webhook.url is not set");
+        };
+        let problem = |problem| anyhow!("{}: {problem}", path.display());
+        let url = Url::try_from(crate::text::read_secret(path)?).map_err(problem)?;
+        if url.leaks(self.token_file.is_some()) { Err(problem(IN_THE_CLEAR)) } else { Ok(url) }
+    }
+
     pub(super) fn check(&self) -> Result<(), Mistake> {
+        if self.url_file.is_some() {
+            return require(self.url.is_none(), "webhook.url_file", "url is set too");
+        }
         let has_token = self.token_file.is_some();
         check_urls("webhook.url", self.url.as_slice(), has_token)
     }
@@ -170,17 +185,21 @@ impl Alertmanager {
 
 fn check_urls(key: &str, urls: &[Url], has_token: bool) -> Result<(), Mistake> {
     require(!urls.is_empty(), key, "give a URL")?;
-    let leaks = |Url(url): &Url| {
-        let exposed = url.scheme() == "http" && !url.host_str().is_some_and(is_loopback);
-        exposed && (has_token || url.password().is_some())
-    };
-    require(!urls.iter().any(leaks), key, format!("{IN_THE_CLEAR}: use https"))
+    let leaks = urls.iter().any(|url| url.leaks(has_token));
+    require(!leaks, key, format!("{IN_THE_CLEAR}: use https"))
 }
 
 /// The URL of a hook is often its secret, so only the scheme, host and port are ever shown.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Url(pub reqwest::Url);
+
+impl Url {
+    fn leaks(&self, has_token: bool) -> bool {
+        let exposed = self.0.scheme() == "http" && !self.0.host_str().is_some_and(is_loopback);
+        exposed && (has_token || self.0.password().is_some())
+    }
+}
 
 impl TryFrom<String> for Url {
     type Error = &'static str;

@@ -96,7 +96,11 @@ impl Config {
         files.extend([&mut http.read_token_file, &mut http.write_token_file]);
         files.extend([&mut hbase.capacity_file, &mut hbase.ca_file, &mut hbase.keytab]);
         files.extend(email.iter_mut().flat_map(|it| [&mut it.password_file, &mut it.ca_file]));
-        files.extend(webhook.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
+        files.extend(
+            webhook
+                .iter_mut()
+                .flat_map(|it| [&mut it.url_file, &mut it.token_file, &mut it.ca_file]),
+        );
         files.extend(alertmanager.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
         let paths = files.into_iter().flatten().chain(logs.paths.iter_mut().flatten());
         for path in paths.chain([state_dir]) {

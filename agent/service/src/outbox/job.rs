@@ -40,7 +40,9 @@ impl Job {
     pub async fn run(self) -> Finished {
         match self {
             Job::Deliver(config, channel, entry) => {
-                let outcome = deliver(&config, channel, &entry).await;
+                // In a task of its own, so that even a panic gives an outcome and frees the queue.
+                let attempt = tokio::spawn(deliver(config, channel, entry.clone())).await;
+                let outcome = attempt.unwrap_or_else(|error| Outcome::Failed(error.to_string()));
                 log(channel, &entry, &outcome);
                 Finished::Delivery(channel, outcome)
             }
@@ -49,7 +51,7 @@ impl Job {
     }
 }
 
-async fn deliver(config: &Config, channel: Channel, entry: &Entry) -> Outcome {
+async fn deliver(config: Arc<Config>, channel: Channel, entry: Entry) -> Outcome {
     let refuse = |reason: String| {
         let refusal =
             |to: &String| Refusal { to: to.clone(), reason: reason.clone(), is_final: true };
@@ -94,7 +96,7 @@ pub fn send_test_email(config: &Config, to: &[String]) -> anyhow::Result<Outcome
     let (time, node) = (crate::now(), config.node());
     let id = format!("test.{}.{}", time.0, std::process::id());
     let notification = Notification { id, to: to.to_vec(), time, ..Notification::default() };
-    let letter = Letter { notification, cluster: config.cluster.clone(), node, balance: None };
+    let letter = Letter { notification, cluster: config.cluster.clone(), node, load: None };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let outcome = email::send(settings, &config.zone(), &letter, to).await;

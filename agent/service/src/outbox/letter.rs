@@ -1,7 +1,7 @@
 //! What waits in the outbox: a notification, with the little else that its message needs.
 
 use regionwatch_engine::alerts::{Kind, Notice, Notification};
-use regionwatch_engine::report::{Balance, Verdict};
+use regionwatch_engine::report::{Report, ServerState, Verdict};
 use regionwatch_patterns::{Severity, short_host};
 use serde::{Deserialize, Serialize};
 
@@ -17,17 +17,12 @@ pub struct Letter {
     pub cluster: Option<String>,
     /// The host of the agent that raised it.
     pub node: String,
-    /// Why the regions are uneven and what to do, if they are.
-    pub balance: Option<String>,
+    /// How the cluster's regions are spread, if that is known.
+    pub load: Option<String>,
 }
 
 impl Letter {
-    pub fn new(
-        mut notification: Notification,
-        cluster: Option<String>,
-        node: String,
-        balance: &Balance,
-    ) -> Letter {
+    pub fn new(mut notification: Notification, report: &Report, node: String) -> Letter {
         for notice in &mut notification.notices {
             // The cause is at one end of a long timeline, and the outcome at the other.
             let steps = &mut notice.incident.timeline;
@@ -41,10 +36,7 @@ impl Letter {
                 }
             }
         }
-        let uneven = !matches!(balance.verdict, Verdict::Balanced | Verdict::Unknown);
-        let balance = (balance.reasons.first().filter(|_| uneven))
-            .map(|reason| format!("Balance verdict: {}. {reason}", balance.verdict.as_str()));
-        Letter { notification, cluster, node, balance }
+        Letter { notification, cluster: report.cluster.clone(), node, load: load(report) }
     }
 
     pub fn is_open(&self) -> bool {
@@ -83,6 +75,23 @@ impl Letter {
             "[{cluster}] {status}: {several}{title} ({}{place})",
             incident.root_cause
         ))
+    }
+}
+
+fn load(report: &Report) -> Option<String> {
+    let live = report.servers.iter().filter(|server| server.state == ServerState::Live);
+    let counts: Vec<u64> = live.map(|server| server.regions).collect();
+    let spread = match (counts.len(), counts.iter().min()?, counts.iter().max()?) {
+        (1, regions, _) => format!("The one live region server holds {regions} regions."),
+        (servers, least, most) => {
+            format!("The {servers} live region servers hold from {least} to {most} regions.")
+        }
+    };
+    let reason = report.balance.reasons.first().map_or("", String::as_str);
+    match report.balance.verdict {
+        Verdict::Unknown => None,
+        Verdict::Balanced => Some(format!("{spread} That is balanced.")),
+        verdict => Some(format!("{spread} Balance verdict: {}. {reason}", verdict.as_str())),
     }
 }
 

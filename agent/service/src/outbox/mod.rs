@@ -17,13 +17,14 @@ use std::sync::Arc;
 use regionwatch_engine::Condition;
 use regionwatch_engine::alerts::{Alerter, Kind, Notification, Policy};
 use regionwatch_engine::report::Report;
-use regionwatch_patterns::{Fields, Time};
+use regionwatch_patterns::Time;
 
+use crate::agent::condition;
 use crate::config::{Channel, Config};
 pub use job::{Finished, Job, Outcome, Refusal, send_test_email};
 use letter::Letter;
 use queue::{Entry, Queue};
-pub use tables::SCHEMA;
+pub use tables::{SCHEMA, Stored};
 
 /// A monitor that misses one ping says nothing yet, and neither do we.
 const REPORTED_PING_FAILURES: u32 = 3;
@@ -46,15 +47,23 @@ struct Heartbeat {
 }
 
 impl Outbox {
-    pub fn new(config: Config) -> Outbox {
-        Outbox {
-            alerter: Alerter::default(),
-            policy: config.alert_policy(),
-            config: Arc::new(config),
-            queues: Channel::ALL.into_iter().map(|channel| (channel, Queue::default())).collect(),
-            last_key: 0,
-            heartbeat: Heartbeat::default(),
+    pub fn new(config: Config, stored: Stored) -> Outbox {
+        let mut queues: BTreeMap<Channel, Queue> = BTreeMap::new();
+        let last_key = stored.entries.last().map_or(0, |entry| entry.key);
+        for entry in stored.entries {
+            let channel = Channel::of_destination(entry.to.first().map_or("", String::as_str));
+            queues.entry(channel).or_default().entries.push(entry);
         }
+        let mut outbox = Outbox {
+            alerter: stored.alerter,
+            config: Arc::default(),
+            policy: Policy::default(),
+            queues,
+            last_key,
+            heartbeat: Heartbeat::default(),
+        };
+        outbox.reconfigure(config);
+        outbox
     }
 
     pub fn reconfigure(&mut self, config: Config) {
@@ -63,10 +72,6 @@ impl Outbox {
         }
         self.policy = config.alert_policy();
         self.config = Arc::new(config);
-        self.drop_unconfigured();
-    }
-
-    fn drop_unconfigured(&mut self) {
         for queue in self.queues.values_mut() {
             queue.reconfigure(|name| self.policy.destinations.iter().any(|to| to.name == name));
         }
@@ -100,8 +105,7 @@ impl Outbox {
             return;
         }
         let notification = Notification { to: to.clone(), ..notification.clone() };
-        let (cluster, node) = (self.config.cluster.clone(), self.config.node());
-        let letter = Letter::new(notification, cluster, node, &report.balance);
+        let letter = Letter::new(notification, report, self.config.node());
         let letter = serde_json::to_string(&letter).unwrap_or_default().into();
         self.last_key += 1;
         let backoff = Default::default();
@@ -132,7 +136,9 @@ impl Outbox {
         jobs
     }
 
-    pub fn record(&mut self, finished: Finished, now: Time) {
+    /// Returns whether there is something to save.
+    pub fn record(&mut self, finished: Finished, now: Time) -> bool {
+        let is_answered = matches!(finished, Finished::Delivery(_, Outcome::Answered(_)));
         match finished {
             Finished::Delivery(channel, outcome) => {
                 self.queues.entry(channel).or_default().record(outcome, now);
@@ -144,6 +150,7 @@ impl Outbox {
                 heartbeat.failure = result.err().unwrap_or_default();
             }
         }
+        is_answered
     }
 
     /// Whether a message is on its way, and would be sent again if the agent stopped now.
@@ -157,18 +164,12 @@ impl Outbox {
 
     /// The channels' own trouble.
     pub fn conditions(&self) -> Vec<Condition> {
-        let condition = |signature: String, source: &str, text: String| {
-            let mut fields = Fields::default();
-            fields.set("reason", text.clone());
-            let (server, source) = (Some(self.config.node()), source.to_owned());
-            Condition { signature, server, source, fields, text, ..Condition::default() }
-        };
+        let node = self.config.node();
         let channels = self.queues.iter().filter_map(|(channel, queue)| {
-            Some(condition(channel.failure_signature(), channel.as_str(), queue.trouble()?))
+            Some(condition(&channel.failure_signature(), &node, &queue.trouble()?))
         });
-        let heartbeat = (self.heartbeat.failures >= REPORTED_PING_FAILURES).then(|| {
-            condition("heartbeat-failing".into(), "heartbeat", self.heartbeat.failure.clone())
-        });
+        let heartbeat = (self.heartbeat.failures >= REPORTED_PING_FAILURES)
+            .then(|| condition("heartbeat-failing", &node, &self.heartbeat.failure));
         channels.chain(heartbeat).collect()
     }
 }

@@ -25,7 +25,7 @@ const BRIEF_ALERT_LIFE: Duration = Duration::from_secs(6 * 60);
 pub async fn send_webhook(webhook: &Webhook, letter: &Letter) -> Outcome {
     let (ca_file, token_file) = (webhook.ca_file.as_deref(), webhook.token_file.as_deref());
     let attempt = async {
-        let url = webhook.url.as_ref().context("webhook.url is not set")?;
+        let url = &webhook.read_url()?;
         let request = post(url, ca_file, token_file)?.json(&webhook_body(letter));
         exchange(url, request.header("Idempotency-Key", &letter.notification.id)).await
     };

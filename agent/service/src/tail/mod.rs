@@ -290,11 +290,13 @@ impl Tailer {
             .fold(POLL, Duration::min)
     }
 
-    /// Whether every log has been read to its end at least once.
+    /// Whether every log has been read to its end at least once, and no record of its history is
+    /// still held back.
     pub fn has_caught_up(&self) -> bool {
+        let is_read = |it: &Track| it.caught_up && it.saved.offset >= it.saved.history_end;
         self.last_sweep.is_some()
             && self.held.is_empty()
-            && self.tracks.values().all(|track| track.caught_up || track.backlog() == 0)
+            && self.tracks.values().all(|track| is_read(track) || track.backlog() == 0)
     }
 
     /// Bytes on disk that are still to be read.

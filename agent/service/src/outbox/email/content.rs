@@ -64,8 +64,8 @@ pub fn blocks(letter: &Letter, zone: &TimeZone, now: Time) -> Vec<Block> {
     }
     match &notification.notices[..] {
         [] => page.say("This is a test. If you can read it, alerts will reach you.".into()),
-        [notice] => page.incident(notice, letter.balance.as_deref()),
-        notices => page.many(notices, letter.balance.as_deref()),
+        [notice] => page.incident(notice, letter.load.as_deref()),
+        notices => page.many(notices, letter.load.as_deref()),
     }
     let cluster = letter.cluster.as_ref().map(|name| format!(" for cluster {name}"));
     let (cluster, node) = (cluster.unwrap_or_default(), &letter.node);
@@ -97,7 +97,7 @@ impl Page<'_> {
         zoned.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
     }
 
-    fn many(&mut self, notices: &[Notice], balance: Option<&str>) {
+    fn many(&mut self, notices: &[Notice], cluster_load: Option<&str>) {
         let open = notices.iter().filter(|notice| notice.incident.is_open()).count();
         self.heading(&format!("{} incidents, {open} open", notices.len()));
         for notice in notices.iter().take(MOST_LISTED) {
@@ -107,16 +107,15 @@ impl Page<'_> {
         if notices.len() > MOST_LISTED {
             self.say(format!("And {} more.", notices.len() - MOST_LISTED));
         }
-        self.say(balance.unwrap_or_default().to_owned());
         let is_news =
             |notice: &&Notice| notice.kind != Kind::Resolved || !notice.changes.is_empty();
         let news = notices.iter().filter(|it| !it.incident.timeline.is_empty()).filter(is_news);
         for notice in news.take(MOST_DETAILED) {
-            self.incident(notice, None);
+            self.incident(notice, cluster_load);
         }
     }
 
-    fn incident(&mut self, notice: &Notice, balance: Option<&str>) {
+    fn incident(&mut self, notice: &Notice, cluster_load: Option<&str>) {
         let incident = &notice.incident;
         let title = incident.title.clone();
         self.blocks.push(Block::Title { tone: tone(notice), status: status(notice), title });
@@ -138,12 +137,12 @@ impl Page<'_> {
             });
             self.blocks.push(Block::Numbered(incident.advice.clone()));
         }
-        let is_our_own = incident.root_cause == "agent";
-        if !is_our_own && (!incident.servers.is_empty() || balance.is_some()) {
-            self.heading("Region load");
+        if incident.root_cause != "agent" {
+            let known: Vec<&str> =
+                incident.load.as_deref().into_iter().chain(cluster_load).collect();
             let unknown = "Not known. The master's log or its `/jmx` page would tell it.";
-            self.say(incident.load.as_deref().unwrap_or(unknown).to_owned());
-            self.say(balance.unwrap_or_default().to_owned());
+            self.heading("Region load");
+            self.say(if known.is_empty() { unknown.into() } else { known.join(" ") });
         }
         self.heading("Timeline");
         incident.timeline.iter().for_each(|step| self.step(step));

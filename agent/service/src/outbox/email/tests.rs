@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use regionwatch_engine::alerts::{Downtime, Kind, Notice, Notification};
-use regionwatch_engine::report::{Balance, Evidence, Incident, IncidentState, Step, Verdict};
+use regionwatch_engine::report::{
+    Balance, Evidence, Incident, IncidentState, Report, Server, ServerState, Step, Verdict,
+};
 use regionwatch_patterns::Severity;
 
 use super::*;
@@ -33,7 +35,7 @@ fn notice(kind: Kind, text: &str) -> Notice {
         explanation: "It missed its heartbeats.".into(),
         advice: vec!["Look at `-Xmx`.".into()],
         timeline: vec![step],
-        load: Some("rs3 held 210 regions; its peers hold 70.".into()),
+        load: Some("rs3 held 210 regions.".into()),
         ..Incident::default()
     };
     Notice { kind, incident, ..Notice::default() }
@@ -49,7 +51,10 @@ fn letter(notices: Vec<Notice>) -> Letter {
     };
     let reasons = vec!["rs3 is sick.".into()];
     let balance = Balance { verdict: Verdict::Hold, reasons, ..Balance::default() };
-    Letter::new(notification, Some("prod".into()), "m1.example.com".into(), &balance)
+    let server = |regions| Server { state: ServerState::Live, regions, ..Server::default() };
+    let servers = vec![server(210), server(70)];
+    let report = Report { cluster: Some("prod".into()), servers, balance, ..Report::default() };
+    Letter::new(notification, &report, "m1.example.com".into())
 }
 
 fn bodies(letter: &Letter, now: Time) -> (String, String) {
@@ -77,9 +82,7 @@ NEXT STEP
 1. Look at `-Xmx`.
 
 REGION LOAD
-rs3 held 210 regions; its peers hold 70.
-
-Balance verdict: hold. rs3 is sick.
+rs3 held 210 regions. The 2 live region servers hold from 70 to 210 regions. Balance verdict: hold. rs3 is sick.
 
 TIMELINE
 12:00:00 rs3 paused for 48 s (2 records)
