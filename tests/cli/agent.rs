@@ -94,7 +94,8 @@ fn a_log_emptied_while_the_agent_was_down_is_a_gap() {
 #[test]
 fn without_paths_it_finds_the_logs_itself() {
     let sandbox = Sandbox::new();
-    sandbox.configure("[logs]\nexclude = ['/var/*', '/opt/*', '/usr/*', '/mnt/*']");
+    // Only names that start with `r`, which leaves out any real logs on this host.
+    sandbox.configure("[logs]\nexclude = ['[!r/]*']");
     sandbox.append("hbase/logs/rs.log", line("INFO", "Scanner 4242424242 lease expired"));
     let mut command = sandbox.command(&["run", "--config", CONFIG]);
     command.env("HBASE_HOME", sandbox.path("hbase"));

@@ -1,6 +1,7 @@
 //! Tests that need a real server or tool. All are ignored by default; `.ci/install/` installs what
 //! they need, and `cargo test --test system -- --ignored` runs them.
 
+mod agent;
 mod alertmanager;
 mod hbase;
 mod host;

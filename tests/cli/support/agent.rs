@@ -11,6 +11,8 @@ use super::{Outcome, Sandbox, wait_for};
 
 pub const CONFIG: &str = "regionwatch.toml";
 pub const RS_LOG: &str = "logs/hbase-hbase-regionserver-rs1.example.com.log";
+pub const READ_TOKEN: &str = "read-0123456789abcdef";
+pub const WRITE_TOKEN: &str = "write-0123456789abcdef";
 
 /// A log line with the present time.
 pub fn line(level: &str, message: &str) -> String {
@@ -57,6 +59,14 @@ impl Sandbox {
         std::fs::create_dir_all(self.path("logs")).unwrap();
     }
 
+    /// Writes `read.token` and `write.token`, and gives a listener on a free port that uses them.
+    pub fn http_section(&self) -> String {
+        self.write("read.token", format!("{READ_TOKEN}\n"));
+        self.write("write.token", format!("{WRITE_TOKEN}\n"));
+        let tokens = "read_token_file = 'read.token'\nwrite_token_file = 'write.token'";
+        format!("[http]\nlisten = '127.0.0.1:0'\n{tokens}\n")
+    }
+
     /// Runs a command with that configuration.
     pub fn ask(&self, args: &[&str]) -> Outcome {
         Outcome::of(self.command(args).args(["--config", CONFIG]))
@@ -98,6 +108,12 @@ impl Agent<'_> {
 
     pub fn stderr(&self) -> String {
         std::fs::read_to_string(self.sandbox.path("agent.stderr")).unwrap()
+    }
+
+    /// Where its HTTP listener last said it is.
+    pub fn address(&self) -> String {
+        let stderr = self.stderr();
+        stderr.rsplit_once("listening on ").unwrap().1.lines().next().unwrap().to_owned()
     }
 
     pub fn report(&self) -> Value {

@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow};
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::{self, Report};
 use regionwatch_patterns::spoken;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::{Input, Message, Options, Setup, condition};
 use crate::config::Config;
@@ -34,6 +34,8 @@ struct Shared {
     setup: watch::Sender<Arc<Setup>>,
     /// A `FolderChanged` is in the inbox, so that a flood of them takes no memory.
     is_nudged: AtomicBool,
+    /// Searches of the logs queue here, so that they cannot take every blocking thread.
+    searches: Arc<Semaphore>,
     thread: Mutex<Option<JoinHandle<anyhow::Result<()>>>>,
 }
 
@@ -55,6 +57,7 @@ impl Handle {
             remembered: Mutex::default(),
             setup: watch::Sender::new(setup),
             is_nudged: AtomicBool::new(false),
+            searches: Arc::new(Semaphore::new(2)),
             thread: Mutex::default(),
         };
         (Handle { inbox, shared: Arc::new(shared) }, receiver)
@@ -97,7 +100,11 @@ impl Handle {
         let answer = match request {
             Request::Report => self.ask(request),
             Request::Logs(_) | Request::Context(_) => {
-                let work = tokio::task::spawn_blocking(move || handle.ask(request));
+                let permit = self.shared.searches.clone().acquire_owned().await;
+                let work = tokio::task::spawn_blocking(move || {
+                    let _permit = permit;
+                    handle.ask(request)
+                });
                 work.await.unwrap_or_else(|error| Err(error.into()))
             }
             _ => self.forward(request).await.context(STOPPED),
