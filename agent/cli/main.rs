@@ -4,6 +4,7 @@ mod ack;
 mod balance;
 mod check_config;
 mod completions;
+mod demo;
 mod doctor;
 mod inputs;
 mod man;
@@ -15,6 +16,8 @@ mod signatures;
 mod silence;
 mod status;
 mod test_email;
+mod top;
+mod watch;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -36,6 +39,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Follow logs in the dashboard, with no configuration needed
+    Watch(watch::Args),
+    /// Show the running agent in the dashboard
+    Top(top::Args),
     /// Audit this host and its Hadoop and HBase settings
     Doctor(doctor::Args),
     /// List, explain and test the failure signatures
@@ -66,6 +73,8 @@ enum Command {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     let config = Config::load(cli.config.as_deref());
     match cli.command {
+        Command::Watch(args) => watch::run(args, config),
+        Command::Top(args) => top::run(args, config?),
         Command::Doctor(args) => doctor::run(args),
         Command::Signatures(args) => signatures::run(args, config?),
         Command::Scan(args) => scan::run(args, config?),

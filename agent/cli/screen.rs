@@ -4,6 +4,8 @@ use anyhow::{Context, ensure};
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_tui::Options;
 
+pub const USE_STATUS: &str = "`regionwatch status` prints a running agent's report.";
+
 #[derive(clap::Args)]
 pub struct Screen {
     /// Draw the dashboard with ASCII only [default: when the locale is not UTF-8]

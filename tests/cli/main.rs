@@ -3,6 +3,7 @@
 mod agent;
 mod alerts;
 mod config;
+mod dashboard;
 mod doctor;
 mod host;
 mod http;

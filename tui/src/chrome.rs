@@ -57,7 +57,7 @@ pub fn header(
         Some(_) => (span("live", GOOD), " %H:%M:%S "),
         None => (span("scan", HEADING), " to %Y-%m-%d "),
     };
-    let time = model.report.time.map_or(" ".into(), |time| time.format(&model.zone, pattern));
+    let time = model.report.time.map_or(" ".into(), |_| model.now().format(&model.zone, pattern));
     let mut source = row([mode, span(time, PLAIN)]);
     let version = model.report.hbase_version.as_ref().map(|version| format!("HBase {version}"));
     let zone = model.report.timezone.clone();
@@ -107,6 +107,9 @@ fn judge(model: &Model) -> (String, Style, String, String) {
     }
     if report.input.files == 0 && model.nodes.is_empty() {
         return unsure("NO INPUT", "No log is being read, so nothing is known.".into());
+    }
+    if let Some(problem) = report.agent.as_ref().and_then(|agent| agent.problems.first()) {
+        return unsure("UNKNOWN", problem.clone());
     }
     if let Some(agent) = report.agent.as_ref().filter(|agent| agent.lag_bytes > 4_000_000) {
         return unsure("READING", format!("{} of logs to go.", text::bytes(agent.lag_bytes)));

@@ -44,6 +44,7 @@ pub struct Node {
     pub server: Server,
     pub label: String,
     pub standing: Standing,
+    crowding: Option<(&'static str, Style)>,
     key: String,
 }
 
@@ -61,7 +62,15 @@ impl Node {
             (_, Health::Overloaded) => "overloaded",
             (Standing::Unknown, _) if self.server.stale => "stale",
             (Standing::Healthy, _) if self.server.draining => "draining",
+            (Standing::Healthy, _) => self.crowding.map_or("healthy", |(word, _)| word),
             _ => self.standing.look().1,
+        }
+    }
+
+    pub fn state_style(&self) -> Style {
+        match self.standing {
+            Standing::Healthy => self.crowding.map_or(MUTED, |(_, style)| style),
+            other => other.look().2,
         }
     }
 
@@ -120,7 +129,7 @@ impl Model {
         });
         let servers = std::mem::take(&mut report.servers);
         let names = Names::new(servers.iter().map(|server| server.name.as_str()));
-        let nodes = nodes(servers, &report.incidents, &names);
+        let nodes = nodes(servers, &report, &names);
         let parse = |name| jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok();
         let zone = report.timezone.as_deref().and_then(parse);
         let live = || nodes.iter().filter(|node| node.server.state == ServerState::Live);
@@ -144,8 +153,10 @@ impl Model {
         self.report.agent.is_none()
     }
 
+    /// The agent's present. A report in which nothing changes is not made again every second.
     pub fn now(&self) -> Time {
-        self.report.time.unwrap_or_default()
+        let last_poll = self.report.agent.as_ref().and_then(|agent| agent.last_poll);
+        self.report.time.max(last_poll).unwrap_or_default()
     }
 
     pub fn incident(&self, id: &str) -> Option<&Incident> {
@@ -168,13 +179,11 @@ impl Model {
     }
 
     pub fn load_style(&self, node: &Node, regions: u64) -> Style {
-        let uneven = self.report.balance.verdict != Verdict::Balanced;
-        let well_over = |share: u64| regions as f64 > (share as f64 * 1.2).ceil();
         match node.server.state {
             ServerState::Dead | ServerState::Stopped => MUTED,
-            _ if node.server.limit.is_some_and(|limit| regions > limit) => CRITICAL,
-            _ if uneven && node.server.share.is_some_and(well_over) => WARNING,
-            _ => ACCENT,
+            _ => {
+                crowding(&node.server, regions, self.report.balance.verdict).map_or(ACCENT, |c| c.1)
+            }
         }
     }
 
@@ -197,9 +206,19 @@ impl Model {
     }
 }
 
-fn nodes(mut servers: Vec<Server>, incidents: &[Incident], names: &Names) -> Vec<Node> {
+/// Whether so many regions are too many for the server. The verdict itself is the engine's.
+fn crowding(server: &Server, regions: u64, verdict: Verdict) -> Option<(&'static str, Style)> {
+    let is_well_over = |share: u64| regions as f64 > (share as f64 * 1.2).ceil();
+    if server.limit.is_some_and(|limit| regions > limit) {
+        return Some(("over limit", CRITICAL));
+    }
+    let is_over = verdict != Verdict::Balanced && server.share.is_some_and(is_well_over);
+    is_over.then_some(("over share", WARNING))
+}
+
+fn nodes(mut servers: Vec<Server>, report: &Report, names: &Names) -> Vec<Node> {
     let mut troubles: HashMap<&str, HashMap<&str, Severity>> = HashMap::new();
-    for incident in incidents.iter().filter(|incident| incident.is_open()) {
+    for incident in report.incidents.iter().filter(|incident| incident.is_open()) {
         for subject in &incident.servers {
             let worst = troubles.entry(names::short(subject)).or_default();
             let worst = worst.entry(subject).or_default();
@@ -224,7 +243,8 @@ fn nodes(mut servers: Vec<Server>, incidents: &[Incident], names: &Names) -> Vec
         let address = names::address(&server.name);
         let taken = nodes.last().is_some_and(|last| names::address(&last.server.name) == address);
         let key = if taken { &server.name } else { address }.to_owned();
-        nodes.push(Node { label: names.label(&server.name), key, standing, server });
+        let crowding = crowding(&server, server.regions, report.balance.verdict);
+        nodes.push(Node { label: names.label(&server.name), key, standing, crowding, server });
     }
     nodes
 }

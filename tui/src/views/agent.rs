@@ -25,6 +25,7 @@ fn worries(model: &Model) -> Vec<String> {
         worries.push(format!("{} not read (i)", count(skipped, "file")));
     }
     if let Some(agent) = &model.report.agent {
+        worries.splice(0..0, agent.problems.iter().cloned());
         if agent.lag_bytes > LAG_WORTH_SAYING {
             worries.push(format!("{} behind", bytes(agent.lag_bytes)));
         }
@@ -73,7 +74,8 @@ fn facts(model: &Model, width: usize) -> Vec<Row> {
             ("Version", agent.version.clone()),
         ]);
     }
-    rows.extend(worries(model).iter().map(|worry| row([span(format!("▲ {worry}"), WARNING)])));
+    let worry = |worry: &String| hanging(span("▲ ", WARNING), worry, WARNING, width);
+    rows.extend(worries(model).iter().flat_map(worry));
     for (name, value) in facts {
         rows.push(row([span(left(name, 13), MUTED), span(value, PLAIN)]));
     }

@@ -11,7 +11,7 @@ use crate::text::{self, Row, at_most, hanging, left, right, row, span, wrap};
 use crate::theme::{self, ACCENT, BOLD, GOOD, HEADING, MUTED, PLAIN};
 
 /// Past this, a timeline is no longer read. The evidence still lists every step.
-const LONGEST_TIMELINE: usize = 40;
+pub const LONGEST_TIMELINE: usize = 40;
 const EVIDENCE_ROWS: usize = 4;
 
 /// A row that Enter follows to the log.
@@ -37,7 +37,7 @@ impl<'a> Document<'a> {
     }
 
     pub fn whole(self) -> Self {
-        self.headline().explanation().advice().timeline().load().evidence()
+        self.headline().explanation().advice().timeline(LONGEST_TIMELINE).load().evidence()
     }
 
     fn section(&mut self, title: &str) {
@@ -93,9 +93,9 @@ impl<'a> Document<'a> {
     }
 
     /// One lane a step, on a common time axis, from cause to effect.
-    pub fn timeline(mut self) -> Self {
+    pub fn timeline(mut self, most: usize) -> Self {
         let (incident, model) = (self.incident, self.model);
-        let steps = &incident.timeline[..incident.timeline.len().min(LONGEST_TIMELINE)];
+        let steps = &incident.timeline[..incident.timeline.len().min(most)];
         if steps.is_empty() {
             return self;
         }
@@ -257,7 +257,7 @@ pub fn brief(incident: &Incident, area: Rect) -> Vec<Row> {
     };
     let evidence = incident.timeline.iter().flat_map(|step| &step.evidence).next();
     let quoted = evidence.map(|evidence| message(&evidence.text));
-    let parts = [
+    let mut parts = [
         part("Why", &incident.explanation, PLAIN),
         incident.advice.first().map_or(Vec::new(), |advice| part("Do", advice, PLAIN)),
         quoted.map_or(Vec::new(), |quoted| at_most(part("Log", quoted, MUTED), 2)),
@@ -270,6 +270,9 @@ pub fn brief(incident: &Incident, area: Rect) -> Vec<Row> {
     turns.take(height).for_each(|(_, part)| shares[part] += 1);
     let spare = height - shares.iter().sum::<usize>();
     shares[2] += spare.min(1);
+    if let (Some(quoted), 1) = (quoted, shares[2]) {
+        parts[2] = vec![row([span(left("Log", 6), HEADING), span(quoted, MUTED)])];
+    }
     let mut rows: Vec<Row> =
         parts.into_iter().zip(shares).flat_map(|(part, share)| at_most(part, share)).collect();
     if rows.len() < height && incident.families.len() > 1 {
@@ -284,9 +287,15 @@ pub fn draw_preview(buffer: &mut Buffer, area: Rect, incident: &Incident, model:
     if inside.is_empty() {
         return;
     }
-    let rows = match inside.height {
-        ..14 => brief(incident, inside),
-        _ => Document::new(incident, model, inside.width).whole().rows,
+    let words = Document::new(incident, model, inside.width).headline().explanation().advice();
+    // The timeline gives way, so that the first piece of evidence is always in sight.
+    let rows = match usize::from(inside.height).checked_sub(words.rows.len() + 4) {
+        None => brief(incident, inside),
+        Some(..5) => words.evidence().rows,
+        Some(spare) if spare > incident.timeline.len() + 8 => {
+            words.timeline(LONGEST_TIMELINE).load().evidence().rows
+        }
+        Some(spare) => words.timeline(spare - 3).evidence().rows,
     };
     text::put_all(buffer, inside, &rows);
     text::footnote(buffer, area, "Enter opens it");

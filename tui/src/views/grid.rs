@@ -34,7 +34,7 @@ fn shape(model: &Model, width: usize, most: usize) -> Shape {
     if tile >= bare {
         let spare = tile - bare;
         let with_state = spare > 2 * SHORTEST_BAR + STATE_WIDTH;
-        let bar = spare.saturating_sub(1 + if with_state { STATE_WIDTH } else { 0 }).min(100);
+        let bar = spare.saturating_sub(1 + if with_state { STATE_WIDTH } else { 0 });
         let bar = if bar < SHORTEST_BAR / 2 { 0 } else { bar };
         return Shape::Tiles { rows: servers.div_ceil(columns), width: tile, bar, with_state };
     }
@@ -44,14 +44,15 @@ fn shape(model: &Model, width: usize, most: usize) -> Shape {
     Shape::Cells { rows: servers.div_ceil(each).div_ceil(width / stride), each, stride }
 }
 
-/// The rows that the grid needs, up to `most`.
+/// The height that the panel needs, up to `most`.
 pub fn height(model: &Model, width: u16, most: u16) -> u16 {
+    let (width, most) = (width - 4, most.saturating_sub(2).max(1));
     let rows = match shape(model, width.into(), most.into()) {
         _ if model.nodes.is_empty() => 2,
         Shape::Tiles { rows, .. } => rows,
         Shape::Cells { rows, .. } => rows + 1,
     };
-    most.min(rows as u16)
+    most.min(rows as u16) + 2
 }
 
 /// `3 healthy  1 dead`, each with its mark, so that it is also the legend.
@@ -125,7 +126,10 @@ fn tile(model: &Model, node: &Node, widths: (usize, usize), bar: usize, with_sta
     }
     tile.push_span(span(right(&node.regions(), widths.1), count_style));
     if with_state {
-        tile.push_span(span(format!(" {}", node.state()), if is_well { MUTED } else { style }));
+        tile.push_span(span(
+            format!(" {}", node.state()),
+            if is_well { node.state_style() } else { style },
+        ));
     }
     tile
 }

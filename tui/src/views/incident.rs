@@ -6,7 +6,7 @@ use ratatui::layout::{Layout, Margin, Rect};
 use regionwatch_engine::protocol::ContextQuery;
 use regionwatch_engine::report::Incident;
 
-use super::diagnosis::{Document, Link};
+use super::diagnosis::{Document, LONGEST_TIMELINE, Link};
 use super::logs::Logs;
 use super::{Action, Hint, View, WIDE, respond};
 use crate::key::{Key, Motion};
@@ -32,7 +32,7 @@ impl IncidentPage {
 
     fn document<'a>(&self, incident: &'a Incident, model: &'a Model) -> Document<'a> {
         let blank = Document::new(incident, model, self.area.width);
-        if self.split { blank.timeline().evidence() } else { blank.whole() }
+        if self.split { blank.timeline(LONGEST_TIMELINE).evidence() } else { blank.whole() }
     }
 
     fn link<'a, 'b>(&mut self, links: &'b [Link<'a>]) -> Option<(usize, &'b Link<'a>)> {

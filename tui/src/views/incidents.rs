@@ -118,10 +118,7 @@ pub fn draw_none(buffer: &mut Buffer, area: Rect, model: &Model) {
         0 if model.at_rest() => "No known failure is in these logs. Press 5 to read them.".into(),
         0 => "A failure shows here as soon as it is logged. Press 5 to follow the logs.".into(),
         findings => {
-            format!(
-                "{} needed no action. Press 5, then F, to see.",
-                text::count(findings, "finding")
-            )
+            format!("{} called for no action.", text::count(findings, "finding"))
         }
     };
     text::empty(buffer, area, "No incidents.", &advice);

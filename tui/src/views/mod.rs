@@ -4,6 +4,7 @@ mod activity;
 mod agent;
 mod balance;
 mod diagnosis;
+mod findings;
 mod grid;
 mod incident;
 mod incidents;

@@ -5,11 +5,13 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 use regionwatch_engine::report::Incident;
 
-use super::{Action, Hint, View, WIDE, activity, agent, balance, diagnosis, grid, incidents};
+use super::{
+    Action, Hint, View, WIDE, activity, agent, balance, diagnosis, findings, grid, incidents,
+};
 use crate::cursor::Cursor;
 use crate::key::{Key, Motion};
 use crate::model::Model;
-use crate::text::{self, Row};
+use crate::text;
 
 /// Until a key selects an incident, none is selected and the worst is the one explained.
 #[derive(Default)]
@@ -22,52 +24,79 @@ impl Overview {
         if self.cursor.is_set() { self.cursor.selected(list) } else { list.first() }.copied()
     }
 
-    fn draw_incidents(&mut self, buffer: &mut Buffer, area: Rect, model: &Model, wide: bool) {
-        let list: Vec<&Incident> = model.report.incidents.iter().collect();
-        let Some(explained) = self.explained(&list) else {
-            let inside = text::panel(buffer, area, "Incidents", Row::default());
-            return incidents::draw_none(buffer, inside, model);
-        };
-        if wide {
-            let [left, right] = Layout::horizontal([Fill(1), Fill(1)]).areas(area);
-            let inside = text::panel(buffer, left, "Incidents", incidents::tally(model));
-            incidents::draw_list(buffer, inside, &list, &mut self.cursor, model);
-            text::footnote(buffer, left, &self.cursor.place(list.len()));
-            return diagnosis::draw_preview(buffer, right, explained, model);
+    /// The list, with the latest findings in whatever room it leaves.
+    fn draw_list(&mut self, buffer: &mut Buffer, area: Rect, list: &[&Incident], model: &Model) {
+        let needed = if list.is_empty() { 4 } else { list.len().clamp(3, 1000) as u16 + 2 };
+        let shares = !model.report.findings.is_empty() && area.height >= needed + 4;
+        let height = if shares { needed } else { area.height };
+        let [listing, rest] = Layout::vertical([Length(height), Fill(1)]).areas(area);
+        let inside = text::panel(buffer, listing, "Incidents", incidents::tally(model));
+        if list.is_empty() {
+            incidents::draw_none(buffer, inside, model);
+        } else {
+            incidents::draw_list(buffer, inside, list, &mut self.cursor, model);
+            text::footnote(buffer, listing, &self.cursor.place(list.len()));
         }
-        let inside = text::panel(buffer, area, "Incidents", incidents::tally(model));
+        if shares {
+            findings::draw(buffer, rest, model);
+        }
+    }
+
+    fn draw_narrow(&mut self, buffer: &mut Buffer, area: Rect, list: &[&Incident], model: &Model) {
+        let most = if list.is_empty() { area.height / 2 } else { area.height / 3 };
+        let servers = grid::height(model, area.width, most);
+        let lower = (area.height / 4).clamp(3, 8);
+        let [servers, middle, lower, status] =
+            Layout::vertical([Length(servers), Fill(1), Length(lower), Length(1)]).areas(area);
+        let [plan, failures] = Layout::horizontal([Fill(2), Fill(1)]).areas(lower);
+        grid::draw(buffer, servers, model);
+        balance::draw_advice(buffer, plan, model);
+        activity::draw(buffer, failures, model);
+        text::put(buffer, status.inner(Margin::new(1, 0)), 0, &agent::summary(model));
+
+        let Some(explained) = self.explained(list) else {
+            return self.draw_list(buffer, middle, list, model);
+        };
+        let inside = text::panel(buffer, middle, "Incidents", incidents::tally(model));
         let listed = list.len().min((usize::from(inside.height) * 2 / 5).max(1));
         let top = Rect { height: inside.height.min(listed as u16), ..inside };
-        incidents::draw_list(buffer, top, &list, &mut self.cursor, model);
-        text::footnote(buffer, area, &self.cursor.place(list.len()));
+        incidents::draw_list(buffer, top, list, &mut self.cursor, model);
+        text::footnote(buffer, middle, &self.cursor.place(list.len()));
         let rest = text::below(inside, listed + usize::from(inside.height > 7));
         text::put_all(buffer, rest, &diagnosis::brief(explained, rest));
+    }
+
+    fn draw_wide(&mut self, buffer: &mut Buffer, area: Rect, list: &[&Incident], model: &Model) {
+        let lower = (area.height / 5).clamp(6, 9);
+        let [upper, lower] = Layout::vertical([Fill(1), Length(lower)]).areas(area);
+        let [plan, failures, own] = Layout::horizontal([Fill(2), Fill(1), Fill(1)]).areas(lower);
+        balance::draw_advice(buffer, plan, model);
+        activity::draw(buffer, failures, model);
+        agent::draw(buffer, own, model);
+
+        // A few servers need only half the width, which leaves the diagnosis the whole height.
+        let (explained, most) = (self.explained(list), upper.height * 2 / 5);
+        let halves = Layout::horizontal([Fill(1), Fill(explained.is_some().into())]);
+        let [left, right] = halves.areas(upper);
+        let is_few = model.nodes.len() + 2 <= most.into();
+        let width = if is_few { left.width } else { upper.width };
+        let height = grid::height(model, width, most);
+        grid::draw(buffer, Rect { width, height, ..upper }, model);
+        let left = text::below(left, height.into());
+        if let Some(explained) = explained {
+            let right = text::below(right, if is_few { 0 } else { height.into() });
+            diagnosis::draw_preview(buffer, right, explained, model);
+        }
+        self.draw_list(buffer, left, list, model);
     }
 }
 
 impl View for Overview {
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, model: &Model) {
-        let wide = area.width >= WIDE && area.height >= 30;
-        let most =
-            if model.report.incidents.is_empty() { area.height / 2 } else { area.height / 3 };
-        let servers = grid::height(model, area.width - 4, most.saturating_sub(2).max(1)) + 2;
-        let lower = (area.height / 4).clamp(3, 12);
-        let [servers, middle, lower, status] =
-            Layout::vertical([Length(servers), Fill(1), Length(lower), Length((!wide).into())])
-                .areas(area);
-        grid::draw(buffer, servers, model);
-        self.draw_incidents(buffer, middle, model, wide);
-        if wide {
-            let [plan, failures, own] =
-                Layout::horizontal([Fill(2), Fill(1), Fill(1)]).areas(lower);
-            balance::draw_advice(buffer, plan, model);
-            activity::draw(buffer, failures, model);
-            agent::draw(buffer, own, model);
-        } else {
-            let [plan, failures] = Layout::horizontal([Fill(2), Fill(1)]).areas(lower);
-            balance::draw_advice(buffer, plan, model);
-            activity::draw(buffer, failures, model);
-            text::put(buffer, status.inner(Margin::new(1, 0)), 0, &agent::summary(model));
+        let list: Vec<&Incident> = model.report.incidents.iter().collect();
+        match area.width >= WIDE && area.height >= 27 {
+            true => self.draw_wide(buffer, area, &list, model),
+            false => self.draw_narrow(buffer, area, &list, model),
         }
     }
 

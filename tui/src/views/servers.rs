@@ -9,7 +9,7 @@ use ratatui::style::Style;
 use super::{Action, Hint, Setting, View, grid, server};
 use crate::cursor::Cursor;
 use crate::key::Key;
-use crate::model::{Model, Node, Standing};
+use crate::model::{Model, Node};
 use crate::names;
 use crate::text::{self, Row, left, number, or_dash, right, span};
 use crate::theme::{BOLD, HEADING, MUTED, PLAIN, WARNING};
@@ -89,11 +89,10 @@ impl Column {
     fn cell(self, node: &Node, model: &Model, width: usize) -> Row {
         let value = self.value(node, model);
         let figure = |text: String, style: Style| span(right(&text, width), style).into();
-        let standing =
-            if node.standing == Standing::Healthy { MUTED } else { node.standing.look().2 };
+
         match self {
             Name => text::row([node.mark(), span(left(&node.label, width - 2), PLAIN)]),
-            State => span(left(node.state(), width), standing).into(),
+            State => span(left(node.state(), width), node.state_style()).into(),
             Regions => figure(node.regions(), PLAIN),
             Bar => text::row(model.bar(node, node.server.regions, width)),
             Trend => text::sparkline(&node.server.request_history, width).into(),

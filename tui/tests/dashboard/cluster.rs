@@ -166,6 +166,11 @@ fn plan(servers: &[Server], options: &PlanOptions) -> Balance {
     }
 }
 
+fn finding(step: Step) -> Finding {
+    let Step { signature, family, severity, server, title, count, time, last, evidence, .. } = step;
+    Finding { signature, family, severity, server, title, count, first: time, last, evidence }
+}
+
 pub fn report(servers: usize) -> Report {
     let servers: Vec<Server> = (1..=servers).map(server).collect();
     let resolved =
@@ -176,6 +181,7 @@ pub fn report(servers: usize) -> Report {
         timezone: Some("UTC".into()),
         hbase_version: Some("2.6.4".into()),
         input: Input { files: 7, bytes: 4_900_000, skipped: Vec::new() },
+        findings: abort("a1", 3).timeline.into_iter().map(finding).collect(),
         incidents: vec![abort("a1", 3), warning("b2", 1), resolved],
         balance: plan(&servers, &PlanOptions::default()),
         servers,
