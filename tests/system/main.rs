@@ -3,6 +3,7 @@
 
 mod agent;
 mod alertmanager;
+mod dashboard;
 mod hbase;
 mod host;
 mod mail;

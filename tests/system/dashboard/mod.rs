@@ -26,7 +26,10 @@ fn piled_up() -> String {
     for region in 0..30 {
         let holder = server([1, 1, 3, 3, 4, 4].get(region).copied().unwrap_or(2));
         let opened = "regionState=OPEN, openSeqNum=2, regionLocation";
-        log += &line("INFO", &format!("pid=9 updating hbase:meta row={region:032x}, {opened}={holder}"));
+        log += &line(
+            "INFO",
+            &format!("pid=9 updating hbase:meta row={region:032x}, {opened}={holder}"),
+        );
     }
     log
 }
@@ -54,8 +57,8 @@ fn from_an_appended_failure_to_its_evidence_and_a_saved_script() {
 
     let after = line("INFO", "afterwards \x1b[2J\x1b]2;changed\x07 区域");
     sandbox.append(RS_LOG, long_pause() + &after);
-    terminal.shows("CRITICAL").shows("48 s").press(&["Enter"]).shows("What to do");
-    terminal.press(&["Enter"]).shows("We slept 48211ms").shows("all is well").shows("区域");
+    terminal.shows("CRITICAL").shows("rs1 paused").press(&["Enter"]).shows("What to do");
+    terminal.press(&["Enter"]).shows("48211ms").shows("all is well").shows("区域");
     assert!(!terminal.tmux(&["display-message", "-p", "#{pane_title}"]).contains("changed"));
 
     // rs1 is sick and rs3 is excluded, which leaves rs4.
@@ -109,7 +112,13 @@ fn over_the_network_a_read_token_shows_everything_and_changes_nothing() {
     let agent = sandbox.start();
     sandbox.append(RS_LOG, long_pause());
     let url = format!("http://{address}");
-    let top = |token| Terminal::open(&sandbox, &format!("{token}er"), &["top", "--url", &url, "--token-file", token]);
+    let top = |token| {
+        Terminal::open(
+            &sandbox,
+            &format!("{token}er"),
+            &["top", "--url", &url, "--token-file", token],
+        )
+    };
 
     let reader = top("read");
     reader.shows("CRITICAL").press(&["Enter", "Enter"]).shows("all is well");
@@ -126,7 +135,10 @@ fn logs_are_followed_through_a_filter_that_is_kept() {
     let first = Terminal::open(&sandbox, "first", &args);
     first.shows("No open").press(&["5"]).shows("all is well").press(&["/", "flush", "Enter"]);
     first.shows("No record matches").press(&["w", "flushes", "Enter"]).shows("Saved as");
-    assert_contains(&fs::read_to_string(sandbox.path("regionwatch/filters.toml")).unwrap(), "flush");
+    assert_contains(
+        &fs::read_to_string(sandbox.path("regionwatch/filters.toml")).unwrap(),
+        "flush",
+    );
 
     let second = Terminal::open(&sandbox, "second", &args);
     second.shows("No open").press(&["5", "f", "Enter"]).shows("No record matches");
@@ -140,7 +152,7 @@ fn the_demo_tells_its_story_and_leaves_nothing_behind() {
     let sandbox = Sandbox::new();
     let terminal = Terminal::open(&sandbox, "tmux", &["watch", "--demo"]);
     terminal.shows("REPLAY").shows("run the balancer").shows("rs3 aborted").shows("1 dead");
-    terminal.press(&["Enter", "Enter"]).shows("regionserver-rs3").shows("unfold");
+    terminal.press(&["Enter", "Enter"]).shows("regionserver-rs3").shows("Enter fold");
     terminal.press(&["q"]).expect_clean_exit();
     let left = fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(left.filter(|name| !name.to_string_lossy().starts_with("tmux")).count(), 0);

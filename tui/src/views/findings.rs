@@ -15,8 +15,7 @@ pub fn draw(buffer: &mut Buffer, area: Rect, model: &Model) {
     let inside = text::panel(buffer, area, "Latest findings", text::Row::default());
     latest.sort_by_key(|finding| Reverse(finding.last));
     latest.truncate(inside.height.into());
-    let host =
-        |finding: &&Finding| match &finding.server {
+    let host = |finding: &&Finding| match &finding.server {
         Some(server) => model.names.label(server),
         None if finding.evidence.iter().all(|evidence| evidence.line == 0) => "cluster".into(),
         None => "a host".into(),
