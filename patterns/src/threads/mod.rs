@@ -131,7 +131,7 @@ fn method_of(frame: &str) -> &str {
 fn describe(thread: &Thread, threads: &[Thread]) -> String {
     let mut text = format!("\"{}\" ", thread.name);
     match thread.wants.and_then(|lock| lock.class.rsplit(['.', '/']).next()) {
-        Some(class) => text += &format!("waits for a {class}"),
+        Some(class) => text += &format!("waits for the {class}"),
         None if thread.is_waiting || thread.holder.is_some() => text += "waits",
         None => text += "runs",
     }

@@ -14,6 +14,8 @@ pub(super) struct Thread<'a> {
     pub wants: Option<Lock<'a>>,
     /// The thread that holds what it wants.
     pub holder: Option<usize>,
+    /// The JVM's verdict prints its stack a second time.
+    has_stack: bool,
     id: Option<&'a str>,
     holds: Vec<&'a str>,
     /// `Object.wait` gives the monitor up, though the dump still lists it as locked.
@@ -46,6 +48,9 @@ pub(super) fn threads(text: &str) -> Vec<Thread<'_>> {
                 threads.push(thread);
                 Some(threads.len() - 1)
             });
+            if let Some(thread) = current.map(|index| &mut threads[index]) {
+                thread.has_stack = !thread.frames.is_empty();
+            }
         } else if let Some(index) = current {
             threads[index].read(line);
         }
@@ -123,7 +128,7 @@ impl<'a> Thread<'a> {
     fn add_frame(&mut self, frame: &'a str) {
         let is_call =
             frame.split_once('(').is_some_and(|(m, _)| m.contains('.') && !m.contains(' '));
-        if is_call && self.frames.len() < MAX_FRAMES {
+        if is_call && !self.has_stack && self.frames.len() < MAX_FRAMES {
             self.frames.push(frame);
         }
     }

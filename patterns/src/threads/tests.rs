@@ -36,7 +36,7 @@ fn a_cycle_leaves_out_its_victims() {
     for dump in [dump.replace('\n', "\r\n"), dump] {
         let cycle = lock_cycle(&dump).unwrap();
         assert_eq!(cycle.threads, ["flusher", "roller"]);
-        assert!(cycle.evidence.starts_with("\"flusher\" waits for a Store held by \"roller\"\n"));
+        assert!(cycle.evidence.starts_with("\"flusher\" waits for the Store held by \"roller\"\n"));
     }
 }
 
@@ -69,7 +69,7 @@ fn the_jvms_verdict_and_thread_info_are_read() {
     for dump in [verdict, thread_info] {
         assert_eq!(
             lock_cycle(dump).unwrap().evidence,
-            "\"a\" waits for a Log held by \"b\"\n\"b\" waits for a Sync held by \"a\""
+            "\"a\" waits for the Log held by \"b\"\n\"b\" waits for the Sync held by \"a\""
         );
     }
 }
@@ -123,4 +123,12 @@ fn a_long_chain_and_a_cut_dump_are_read() {
     for end in 0..pair.len() {
         assert_eq!(lock_cycle(&pair[..end]).is_some(), end >= whole_edge);
     }
+}
+
+#[test]
+fn a_stack_that_the_verdict_repeats_is_shown_once() {
+    let dump = jstack("a", "BLOCKED", PUT, &["waiting to lock <0xb>", "locked <0xa>"])
+        + &jstack("b", "BLOCKED", PUT, &["waiting to lock <0xa>", "locked <0xb>"])
+        + &format!("\"a\":\n\tat org.apache.hadoop.hbase.{PUT}\n");
+    assert_eq!(lock_cycle(&dump).unwrap().evidence.matches(PUT).count(), 2);
 }
