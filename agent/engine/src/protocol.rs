@@ -3,12 +3,16 @@
 use regionwatch_patterns::{Daemon, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Balance, Report, ServerDetail, Silence};
+use crate::report::{Agent, Balance, Report, ServerDetail, Silence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "kebab-case")]
 pub enum Request {
     Report,
+    /// The report, unless it is still the one made at `held`: then only the agent's vitals.
+    News {
+        held: Time,
+    },
     Server {
         name: String,
     },
@@ -41,6 +45,7 @@ impl Request {
 #[serde(tag = "answer", content = "with", rename_all = "kebab-case")]
 pub enum Response {
     Report(Box<Report>),
+    Vitals(Box<Agent>),
     Server(ServerDetail),
     Plan {
         balance: Balance,
