@@ -38,7 +38,9 @@ pause() {
 }
 
 prepare() {
-  ip link set eth0 up
+  ip link add near type veth peer name far
+  ip address add 192.0.2.1/24 dev near
+  ip link set near up && ip link set far up
   groupadd hbase && groupadd yarn
   useradd stranger
   install -d -g hbase -m 0750 /var/log/hbase
@@ -48,6 +50,14 @@ prepare() {
   echo rw:s3cret >/tmp/users
   /mnt/mailpit --disable-version-check --smtp-disable-rdns --listen 127.0.0.1:8025 \
     --smtp 127.0.0.1:1025 --smtp-auth-file /tmp/users --smtp-auth-allow-insecure >/dev/null &
+  # A master that asks for Kerberos, which makes the agent run curl, and then lets curl in.
+  cat >/tmp/master <<'END'
+sed '/^\r$/q' | grep -qi '^user-agent: curl' ||
+  exec printf 'HTTP/1.0 401 No\r\nWWW-Authenticate: Negotiate\r\nContent-Length: 0\r\n\r\n'
+printf 'HTTP/1.0 200 OK\r\n\r\n{"beans": [{"name": "Hadoop:service=HBase,name=Master,sub=Server",
+  "tag.isActiveMaster": "true", "tag.liveRegionServers": "localhost,16000,1700000000000"}]}'
+END
+  systemd-socket-activate -l 127.0.0.1:16010 --accept --inetd sh /tmp/master 2>/dev/null &
 }
 
 # What every kind of package must do. $1 installs, given the revision; $2 removes.
@@ -117,12 +127,15 @@ sources() {
   install -D -m 0644 /dev/stdin /etc/systemd/system/regionwatch.service.d/test.conf <<END
 [Service]
 LoadCredential=smtp:/root/smtp-password
-WatchdogSec=15
+WatchdogSec=20
+ExecStartPre=/bin/grep -q Tcp: /proc/net/snmp
 END
   cat >"$config" <<END
 group = "regionwatch"
 [logs]
 paths = ["/var/log/hbase", "/home/hadoop/logs"]
+[host]
+interval = "1s"
 [alerts]
 group_wait = "1s"
 [email]
@@ -135,20 +148,24 @@ from = "regionwatch@example.com"
 to = ["ops@example.com"]
 END
   systemctl daemon-reload
-  check "starts with every source" systemctl restart regionwatch
+  check "starts with every source, and sees /proc/net" systemctl restart regionwatch
   pause "$home_log"
   check "reads logs under /home" eventually found jvm-pause rs2
   check "mails, with a systemd credential" eventually mails 'any(.messages[]; .Subject | contains("rs2"))'
   check "test-email finds the credential too" as regionwatch -- regionwatch test-email
   echo "<4>nf_conntrack: table full, dropping packet" >/dev/kmsg
   check "reads the kernel's messages from the journal" eventually found packet-loss rs1
-  check "reports no trouble of its own" not found agent ""
+  ip link set far down
+  check "sees a lost link in sysfs" eventually report 'any(.findings[]; .signature == "nic-down")'
+  ip link set far up
+  check "reports no trouble of its own" report 'all(.findings[]; .family != "agent")'
 }
 
 reload() {
-  sed -i '1i cluster = "reloaded"' "$config"
+  sed -i '1i cluster = "reloaded"\nhbase.masters = ["http://127.0.0.1:16010"]' "$config"
   check "reloads" systemctl reload regionwatch
   check "with the new settings" eventually report '.cluster == "reloaded"'
+  check "polls a master through curl" eventually report 'any(.servers[]; .name | startswith("localhost"))'
   local pid
   pid=$(unit MainPID)
   echo "colour = 1" >>"$config"

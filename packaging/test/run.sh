@@ -2,7 +2,7 @@
 # Builds the packages and tests them in a throw-away Debian machine under qemu: install, the service
 # under a real systemd, upgrade and removal. Needs root, for debootstrap, and .ci/install/.
 #
-# The machine has a NIC that is connected to nothing. BINARY is passed on to build.sh.
+# The machine has no network. BINARY is passed on to build.sh.
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
@@ -37,10 +37,10 @@ fi
 cp "$here"/guest.sh "$cache/mailpit/bin/mailpit" "$work/payload"
 mke2fs -q -t ext4 -d "$work/payload" "$work/payload.img" 512M >/dev/null
 start="/bin/sh -c 'mount -r /dev/vdb /mnt; bash /mnt/guest.sh >/dev/ttyS1 2>&1; poweroff -ff'"
-options=(root=/dev/vda rw console=ttyS0 panic=-1 net.ifnames=0 systemd.hostname=rs1.example.com
+options=(root=/dev/vda rw console=ttyS0 panic=-1 systemd.hostname=rs1.example.com
   "systemd.run=\"$start\"" systemd.unit=multi-user.target systemd.wants=kernel-command-line.service)
 timeout 900 qemu-system-x86_64 -accel tcg -m 1024 -display none -no-reboot -snapshot -nodefaults \
-  -device virtio-net-pci -serial "file:$work/console.log" -serial "file:$work/guest.log" \
+  -serial "file:$work/console.log" -serial "file:$work/guest.log" \
   -drive "file=$root.img,format=raw,if=virtio" -drive "file=$work/payload.img,format=raw,if=virtio" \
   -kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
   -append "${options[*]}" ||

@@ -50,7 +50,7 @@ pub fn html(subject: &str, blocks: &[Block]) -> String {
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n\
          <title>{}</title></head>\n<body style=\"margin:0;background:#fff;color:#1f2328\">\n\
-         <div style=\"max-width:680px;padding:0 14px 14px;overflow-wrap:anywhere;\
+         <div style=\"max-width:680px;padding:1px 14px 14px;overflow-wrap:anywhere;\
          word-break:break-word;font:16px/1.4 -apple-system,Segoe UI,Roboto,Arial,sans-serif\">\n\
          {}\n</div></body></html>\n",
         escape(subject),
