@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use nix::unistd::Group;
 
 use crate::support::agent::{CONFIG, RS_LOG, expiries, line, long_pause, open_incident};
+use crate::support::smtp::Smtp;
 use crate::support::{Outcome, Sandbox, assert_contains, wait_for};
 
 const NOBODY: u32 = 65_534;
@@ -112,13 +113,13 @@ fn a_tasks_link_to_a_file_of_someone_else_is_not_followed() {
 struct SmallDisk(std::process::Child);
 
 impl SmallDisk {
-    fn mount(sandbox: &Sandbox) -> SmallDisk {
+    fn mount(sandbox: &Sandbox, settings: &str) -> SmallDisk {
         let script = "mkdir disk; mount -t tmpfs -o size=4m tmpfs disk; touch mounted; read -r _";
         let mut command = Command::new("unshare");
         command.args(["--mount", "sh", "-ec", script]).current_dir(sandbox.path(""));
         let disk = SmallDisk(command.stdin(Stdio::piped()).spawn().unwrap());
         wait_for("the mount", || sandbox.path("mounted").exists().then_some(()));
-        sandbox.configure("state_dir = 'disk/state'");
+        sandbox.configure(&format!("state_dir = 'disk/state'\n{settings}"));
         fs::rename(sandbox.path(CONFIG), sandbox.path("inside.toml")).unwrap();
         sandbox.configure(&format!("state_dir = '{}'", disk.path("state")));
         disk
@@ -157,9 +158,21 @@ impl Drop for SmallDisk {
 
 #[test]
 #[ignore = "needs root, for a mount namespace"]
+fn a_full_disk_is_mailed_although_the_mail_cannot_be_stored() {
+    let (sandbox, smtp) = (Sandbox::new(), Smtp::start());
+    let settings = smtp.section("none") + "to = ['ops@example.com']\n[alerts]\ngroup_wait = '1s'";
+    let disk = SmallDisk::mount(&sandbox, &settings);
+    disk.fill();
+    sandbox.append(RS_LOG, "");
+    let _agent = sandbox.start_with(disk.agent(&sandbox));
+    assert_contains(&smtp.wait_for("(agent").text(), "disk");
+}
+
+#[test]
+#[ignore = "needs root, for a mount namespace"]
 fn a_full_disk_is_reported_and_survived() {
     let sandbox = Sandbox::new();
-    let disk = SmallDisk::mount(&sandbox);
+    let disk = SmallDisk::mount(&sandbox, "");
     let mut written = 0;
     // First with no store yet, then with one that a clean stop has left without its log.
     for _ in 0..2 {
