@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use regionwatch_service::agent::{self, Options};
+use regionwatch_service::config::Config;
 use serde_json::Value;
 
-use crate::support::agent::{Agent, RS_LOG, line, long_pause, open_incident};
+use crate::support::agent::{Agent, CONFIG, RS_LOG, line, long_pause, open_incident};
 use crate::support::hook::Hook;
 use crate::support::smtp::{Mail, Reply, Smtp};
 use crate::support::{Sandbox, assert_contains, wait_for};
@@ -163,6 +165,27 @@ fn history_is_shown_but_only_its_last_ten_minutes_are_mailed() {
     agent.stop();
     let _agent = sandbox.start();
     assert_eq!(all_mail(&sandbox, &smtp).len(), 1);
+}
+
+#[test]
+fn an_imbalance_in_old_logs_is_history_until_the_master_writes_again() {
+    const MASTER_LOG: &str = "logs/hbase-hbase-master-m1.example.com.log";
+    let server = |host| format!("{host}.example.com,16020,1700000000000");
+    let opened = |region: u32| {
+        let place = format!("regionState=OPEN, openSeqNum=2, regionLocation={}", server("rs1"));
+        line("INFO", &format!("pid={region} updating hbase:meta row={region:032x}, {place}"))
+    };
+    let joined = |host| line("INFO", &format!("Registering regionserver={}", server(host)));
+    let smtp = Smtp::start();
+    let sandbox = mailing(&smtp, "");
+    for record in ["rs1", "rs2", "rs3"].map(joined).into_iter().chain((0..60).map(opened)) {
+        sandbox.append(MASTER_LOG, dated(record, 180));
+    }
+    let agent = sandbox.start();
+    agent.expect_incident("server-over-share");
+    assert_eq!(all_mail(&sandbox, &smtp).len(), 0);
+    sandbox.append(MASTER_LOG, opened(60));
+    smtp.wait_for("(imbalance)");
 }
 
 #[test]
@@ -354,4 +377,19 @@ fn sigterm_waits_for_a_mail_that_is_on_its_way() {
     assert_eq!(smtp.mails().len(), 1);
     let _agent = sandbox.start();
     assert_eq!(all_mail(&sandbox, &smtp).len(), 1);
+}
+
+#[test]
+fn the_agent_behind_watch_sends_nothing() {
+    let (smtp, monitor, sandbox) = (Smtp::start(), Hook::start(200), Sandbox::new());
+    let alerts = format!("[alerts]\ngroup_wait = '0s'\nheartbeat_url = '{}'", monitor.url);
+    sandbox.configure(&(smtp.section("none") + OPS + &alerts));
+    sandbox.append(RS_LOG, long_pause());
+    let mut config = Config::load(Some(&sandbox.path(CONFIG))).unwrap();
+    config.logs.timezone = Some(jiff::tz::TimeZone::UTC);
+    let agent = agent::start(config, Options { temporary: true, ..Options::default() }).unwrap();
+    wait_for("the incident", || agent.report().incidents.pop());
+    // Stopping sends whatever is due.
+    agent.stop().unwrap();
+    assert_eq!((smtp.commands().len(), monitor.calls().len()), (0, 0));
 }

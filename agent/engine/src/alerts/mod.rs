@@ -17,7 +17,7 @@ use std::time::Duration;
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::report::Incident;
+use crate::report::{Incident, Report, Step};
 use audience::Audience;
 pub use notification::{Announcement, Downtime, Kind, Notice, Notification};
 pub use policy::{Destination, Filter, Policy, Timing};
@@ -149,6 +149,20 @@ impl Alerter {
         forget_oldest(&mut self.passed, |id, passed| {
             (!present.contains(id)).then_some(passed.last_evidence.unwrap_or_default())
         });
+    }
+}
+
+/// An imbalance is found anew in every report, but its evidence is only as recent as the placement.
+/// Without this, one that rests on old logs would never count as history.
+pub fn date_placement_evidence(report: &mut Report) {
+    let Some(as_of) = report.servers.iter().filter_map(|server| server.as_of).max() else { return };
+    let is_placement =
+        |step: &Step| step.evidence.iter().any(|it| it.file == crate::balance::SOURCE);
+    for incident in report.incidents.iter_mut().filter(|it| it.timeline.iter().any(is_placement)) {
+        let last = |step: &Step| {
+            step.last.map(|last| if is_placement(step) { last.min(as_of) } else { last })
+        };
+        incident.last_evidence = incident.timeline.iter().filter_map(last).max();
     }
 }
 

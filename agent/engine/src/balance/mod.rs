@@ -23,6 +23,7 @@ use regionwatch_patterns::{Fields, Severity, Time, is_server_name, port_of, same
 pub use capacity::{Capacity, CapacityError};
 use group::{Judged, Member};
 use health::Trouble;
+pub(crate) use imbalance::SOURCE;
 use load::Loads;
 pub use script::script;
 pub(crate) use settings::THRESHOLDS;

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use regionwatch_engine::Condition;
-use regionwatch_engine::alerts::{Alerter, Kind, Notification, Policy};
+use regionwatch_engine::alerts::{Alerter, Kind, Notification, Policy, date_placement_evidence};
 use regionwatch_engine::report::Report;
 use regionwatch_patterns::Time;
 
@@ -79,6 +79,7 @@ impl Outbox {
 
     /// Queues what the report calls for. Returns whether there was anything.
     pub fn review(&mut self, report: &mut Report, now: Time) -> bool {
+        date_placement_evidence(report);
         let notifications = self.alerter.notify(&self.policy, &mut report.incidents, now);
         for notification in &notifications {
             for channel in Channel::ALL {
