@@ -46,6 +46,7 @@ prepare() {
   install -d -g hbase -m 0750 /var/log/hbase
   install -g hbase -m 0640 /dev/null "$log"
   install -D -m 0644 /dev/null "$home_log"
+  sh -c 'sleep infinity; :' java -Dhbase.log.dir=/home/hadoop/logs -Dhbase.root.logger=INFO,RFA &
 
   echo rw:s3cret >/tmp/users
   /mnt/mailpit --disable-version-check --smtp-disable-rdns --listen 127.0.0.1:8025 \
@@ -103,6 +104,8 @@ service_checks() {
   local cgroup=/sys/fs/cgroup/system.slice/regionwatch.service
   check "memory is limited" grep -x $((512 << 20)) $cgroup/memory.max
   check "CPU is limited" grep -x "100000 100000" $cgroup/cpu.max
+  pause "$home_log"
+  check "finds logs under /home by a daemon's command line" eventually found jvm-pause rs2
   check "a stranger can scan" as stranger -- regionwatch scan "$home_log"
   check "a stranger cannot ask" not as stranger -- regionwatch status
   check "a stranger cannot see the store" not as stranger -- ls "$state"
@@ -149,8 +152,6 @@ to = ["ops@example.com"]
 END
   systemctl daemon-reload
   check "starts with every source, and sees /proc/net" systemctl restart regionwatch
-  pause "$home_log"
-  check "reads logs under /home" eventually found jvm-pause rs2
   check "mails, with a systemd credential" eventually mails 'any(.messages[]; .Subject | contains("rs2"))'
   check "test-email finds the credential too" as regionwatch -- regionwatch test-email
   echo "<4>nf_conntrack: table full, dropping packet" >/dev/kmsg
