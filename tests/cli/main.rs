@@ -2,12 +2,14 @@
 
 mod agent;
 mod alerts;
+mod balance;
 mod config;
 mod dashboard;
 mod doctor;
 mod host;
 mod http;
 mod packaging;
+mod polling;
 mod scan;
 mod signatures;
 mod store;

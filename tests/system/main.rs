@@ -8,5 +8,6 @@ mod hbase;
 mod host;
 mod mail;
 mod receivers;
+mod secure_polling;
 #[path = "../cli/support/mod.rs"]
 mod support;

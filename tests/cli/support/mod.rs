@@ -2,6 +2,7 @@
 // Each test target that includes this module uses a part of it.
 #![allow(dead_code)]
 
+pub mod hbase;
 pub mod hook;
 pub mod smtp;
 
