@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use jiff::tz::TimeZone;
-use regionwatch_engine::cluster::is_meant;
+use regionwatch_engine::cluster::{is_meant, script};
 use regionwatch_engine::protocol::{PlanOptions, Request, Response};
 use regionwatch_engine::report::{Report, ServerState};
 use regionwatch_service::client::{Client, RemoteOptions};
@@ -40,7 +40,7 @@ pub struct Args {
 pub fn run(args: Args, mut config: Config) -> anyhow::Result<ExitCode> {
     let max_moves = args.max_moves.map(|most| most as usize);
     let request = Request::Plan(PlanOptions { exclude: args.exclude.clone(), max_moves });
-    let needs_plan = args.script || max_moves.is_some() || !args.exclude.is_empty();
+    let needs_plan = max_moves.is_some() || !args.exclude.is_empty();
     let (mut report, plan) = if args.inputs.is_empty() {
         ensure!(
             !args.inputs.has_options(),
@@ -63,18 +63,16 @@ pub fn run(args: Args, mut config: Config) -> anyhow::Result<ExitCode> {
         ensure!(is_known, "--exclude {given}: no live region server has that name");
     }
     match plan {
-        Some(Response::Plan { script, .. }) if args.script => {
-            // It may come from another host, and go to a terminal.
-            let script = script.replace(|c: char| c.is_control() && c != '\n', "?");
-            io::stdout().write_all(script.as_bytes())?;
-            return Ok(ExitCode::SUCCESS);
-        }
         Some(Response::Plan { balance, .. }) => report.balance = balance,
         Some(Response::Refused(why)) => bail!(why),
         Some(_) => bail!("the agent did not answer with a plan"),
         None => {}
     }
-    if args.json {
+    if args.script {
+        // Written here, so that an agent on another host gives names and never commands.
+        io::stdout()
+            .write_all(script(&report.balance, report.hbase_version.as_deref()).as_bytes())?;
+    } else if args.json {
         print::json(&report)?;
     } else {
         let zone = report.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());

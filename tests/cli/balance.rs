@@ -156,6 +156,21 @@ fn an_imbalance_is_an_incident_only_when_it_lasts() {
 }
 
 #[test]
+fn a_later_life_of_a_server_does_not_exist_before_its_start() {
+    let serving = |time: &str, code: u64| {
+        format!(
+            "2024-05-01T{time},000 INFO  [main] regionserver.HRegionServer: Serving as rs1.example.com,16020,{code}, RpcServer on rs1/192.0.2.1:16020\n"
+        )
+    };
+    let sandbox = Sandbox::new();
+    sandbox.write(MASTER_LOG, master_log(&[3, 3]));
+    let lives = serving("12:00:04", 1714564800000) + &serving("13:00:04", 1714568400000);
+    sandbox.write("logs/hbase-hbase-regionserver-rs1.example.com.log", lives);
+    let report = sandbox.run(&["scan", "--json", "logs", "--until", "2024-05-01 12:30:00"]).json();
+    assert_eq!(counts(&report).into_values().collect::<Vec<_>>(), [3, 3]);
+}
+
+#[test]
 fn in_every_recording_logs_agree_with_hbases_own_listings() {
     let sandbox = Sandbox::new();
     let mut compared = 0;

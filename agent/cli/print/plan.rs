@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use indicatif::BinaryBytes;
 use regionwatch_engine::report::{Health, Report, Server, ServerState, Source};
-use regionwatch_patterns::spoken;
+use regionwatch_patterns::{Severity, spoken};
 
-use super::page::{BOLD, DIM, PLAIN, Page, count};
+use super::page::{BOLD, DIM, PLAIN, Page, count, style_of};
 
 const MAX_SERVERS: usize = 40;
 const MAX_ROUTES: usize = 20;
 
 pub fn write(page: &mut Page, report: &Report) {
+    for problem in report.agent.iter().flat_map(|agent| &agent.problems) {
+        page.paragraph(style_of(Severity::Warning), "The agent cannot be relied on now: ", problem);
+    }
     super::regions::verdict(page, &report.balance, "");
     servers(page, report);
     moves(page, report);

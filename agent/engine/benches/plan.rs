@@ -44,6 +44,12 @@ fn peak_mib() -> u64 {
     peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
 }
 
+/// This thread's time on a processor, which other work on the machine inflates far less.
+fn processor_time() -> Duration {
+    let stat = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(stat.split(' ').next().unwrap().parse().unwrap())
+}
+
 type Case = (&'static str, fn(usize) -> (usize, usize), Option<&'static str>);
 
 fn main() -> ExitCode {
@@ -70,9 +76,10 @@ fn main() -> ExitCode {
     let cluster = cluster(home);
     let capacity = rules.map(|rules| Capacity::parse(rules, 1000).unwrap());
     let settings = Settings { capacity, ..Settings::default() };
-    let start = Instant::now();
+    let (start, used) = (Instant::now(), processor_time());
     let balance = cluster.assess(&[], &settings, None, None, &Default::default()).balance;
     let (took, peak, verdict) = (start.elapsed(), peak_mib(), balance.verdict.as_str());
-    println!("{name:24} {verdict:13} {:7} moves  {took:9.2?}  {peak} MiB", balance.moves.len());
+    let (moves, used) = (balance.moves.len(), processor_time() - used);
+    println!("{name:24} {verdict:13} {moves:7} moves {took:9.2?} ({used:.2?} CPU) {peak} MiB");
     ExitCode::from(u8::from(took > Duration::from_secs(2) || peak > 500))
 }

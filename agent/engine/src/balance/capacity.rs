@@ -3,6 +3,7 @@
 use regex::{Regex, RegexBuilder};
 
 use super::words::list;
+use crate::cluster::read;
 
 const MAX_RULES: usize = 5000;
 const MAX_LIMIT: u64 = i32::MAX as u64;
@@ -37,8 +38,7 @@ impl Capacity {
     /// Reads rules as people type them: with tabs, stray spaces and comments.
     pub fn parse(text: &str, default_limit: u64) -> Result<Capacity, CapacityError> {
         let mut rules = Vec::new();
-        // Java also ends a line at a lone carriage return.
-        for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        for (line, text) in (1..).zip(read::lines(text)) {
             rules.extend(Rule::parse(line, text).map_err(|why| CapacityError { line, why })?);
             if rules.len() > MAX_RULES {
                 return Err(CapacityError { line, why: format!("the limit is {MAX_RULES} rules") });
@@ -56,6 +56,10 @@ impl Capacity {
     /// What is doubtful about the rules, given the cluster's hosts.
     pub fn warnings(&self, hosts: &[&str]) -> Vec<String> {
         let mut warnings = Vec::new();
+        if self.rules.is_empty() {
+            let limit = self.default_limit;
+            warnings.push(format!("The capacity file holds no rules, so every limit is {limit}."));
+        }
         let mut skipped: Vec<_> = self
             .rules
             .iter()
@@ -183,6 +187,11 @@ mod tests {
         let warnings = rules("db.* 10\ndb1.* 20\ndb2 30").warnings(&["db1.net", "db2.net"]);
         assert!(warnings[0].contains("lines 1 and 2 match db1.net"), "{warnings:?}");
         assert!(warnings[1].contains("No server matches line 3"), "{warnings:?}");
+    }
+
+    #[test]
+    fn a_file_without_rules_is_pointed_out() {
+        assert!(rules("# none\n").warnings(&["a"])[0].contains("no rules"));
     }
 
     #[test]

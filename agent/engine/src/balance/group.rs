@@ -1,12 +1,12 @@
 //! The servers that share regions with one another: a region server group, or the whole cluster.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use regionwatch_patterns::Time;
 
 use super::health::Trouble;
 use super::plan::{Item, Layout, Node, Pile, Step};
-use super::shares::{Share, round};
+use super::shares::{Share, divide, round};
 use crate::cluster::ServerId;
 use crate::cluster::picture::{Picture, Placed};
 
@@ -77,14 +77,14 @@ impl<'a> Judged<'a> {
                 weight: member.limit.unwrap_or(1),
                 host: *hosts.entry(member.host).or_insert(next),
                 receives: true,
-                unnamed: picture.cluster.servers[member.id].unnamed,
+                unnamed: picture.servers[member.id as usize].unnamed,
             }
         };
         let mut nodes: Vec<Node> = members.iter().map(&mut node).collect();
 
         let held: Vec<u64> = members.iter().map(|member| member.regions).collect();
         let weights: Vec<u64> = nodes.iter().map(|node| node.weight).collect();
-        let fair = super::shares::divide(held.iter().sum(), &weights, |_| None);
+        let fair = divide(held.iter().sum(), &weights, |_| None);
         let targets = round(&fair, &held, |at| fair[at].fraction);
         for (at, member) in members.iter_mut().enumerate() {
             (member.share, member.band, member.target) =
@@ -114,6 +114,15 @@ impl<'a> Judged<'a> {
         self.totals_are_uneven() || !self.piles.is_empty()
     }
 
+    /// Whether a server is short of its share once `orphans` more regions are counted in.
+    pub fn awaits(&self, orphans: u64, slop: f32) -> bool {
+        let held: u64 = self.members.iter().map(|member| member.regions).sum();
+        let weights: Vec<u64> =
+            self.members.iter().map(|member| member.limit.unwrap_or(1)).collect();
+        let shares = divide(held + orphans, &weights, |_| None);
+        self.members.iter().zip(shares).any(|(member, share)| member.regions < share.band(slop).0)
+    }
+
     pub fn has_unequal_capacity(&self) -> bool {
         self.members.windows(2).any(|pair| pair[0].limit != pair[1].limit)
     }
@@ -134,12 +143,14 @@ impl<'a> Judged<'a> {
     pub fn uneven_since(&self, picture: &Picture, slop: f32) -> Vec<Option<Time>> {
         let mut arrivals = vec![Vec::new(); self.members.len()];
         let mut piled: Vec<Vec<Time>> = vec![Vec::new(); self.piles.len()];
-        let pile_of: HashMap<_, _> =
-            self.piles.iter().enumerate().map(|(at, pile)| ((pile.node, pile.table), at)).collect();
+        let mut pile_of = vec![HashMap::new(); self.members.len()];
+        for (at, pile) in self.piles.iter().enumerate() {
+            pile_of[pile.node].insert(pile.table, at);
+        }
         for (item, &at) in self.items.iter().zip(&self.regions) {
             let (node, since) = (item.node as usize, picture.regions[at as usize].since);
             arrivals[node].push(since);
-            if let Some(&pile) = item.table.and_then(|table| pile_of.get(&(node, table))) {
+            if let Some(&pile) = item.table.and_then(|table| pile_of[node].get(&table)) {
                 piled[pile].push(since);
             }
         }
@@ -176,32 +187,38 @@ fn items(members: &[Member], picture: &Picture) -> (Vec<u32>, Vec<Item>) {
     for (node, member) in (0..).zip(members) {
         node_of[member.id as usize] = Some(node);
     }
-    let own = || {
-        let regions = (0u32..).zip(&picture.regions);
-        regions.filter_map(|(at, placed)| Some((at, placed, node_of[placed.server as usize]?)))
-    };
-    let replicas = own().map(|(_, placed, _)| placed.region).filter(|region| region.replica);
-    let replicated: HashSet<_> = replicas.filter_map(|region| region.table).collect();
-    // `/jmx` tells that a region is a replica, but not of which.
-    let unpaired: HashSet<_> = (own().map(|(_, placed, _)| placed.region))
-        .filter(|region| region.range.is_none())
-        .filter_map(|region| region.table.filter(|table| replicated.contains(table)))
-        .collect();
     let system = picture.system_tables();
-    own()
-        .map(|(at, placed, node)| {
-            let (region, table) = (placed.region, placed.region.table);
-            let figures = region.figures.unwrap_or_default();
-            let item = Item {
-                node,
-                table,
-                replicas: region.range.filter(|_| table.is_some_and(|t| replicated.contains(&t))),
-                system: table.is_some_and(|table| system[table as usize]),
-                pinned: table.is_some_and(|table| unpaired.contains(&table)),
-                locality: figures.locality.unwrap_or(1.0).abs(),
-                size: figures.size_kib.unwrap_or(0),
-            };
-            (at, item)
-        })
-        .unzip()
+    let mut replicated = vec![false; system.len()];
+    let mut unpaired = replicated.clone();
+    let count = members
+        .iter()
+        .map(|member| member.regions as usize)
+        .sum::<usize>()
+        .min(picture.regions.len());
+    let (mut regions, mut items) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    for (at, &Placed { region, table, server, .. }) in (0..).zip(&picture.regions) {
+        let Some(node) = node_of[server as usize] else { continue };
+        if let Some(table) = table {
+            replicated[table as usize] |= region.replica;
+            // `/jmx` tells that a region is a replica, but not of which.
+            unpaired[table as usize] |= region.range.is_none();
+        }
+        let figures = region.figures.unwrap_or_default();
+        regions.push(at);
+        items.push(Item {
+            node,
+            table,
+            replicas: region.range,
+            system: table.is_some_and(|table| system[table as usize]),
+            pinned: false,
+            locality: figures.locality.unwrap_or(1.0).abs(),
+            size: figures.size_kib.unwrap_or(0),
+        });
+    }
+    for item in &mut items {
+        let table = item.table.filter(|&table| replicated[table as usize]);
+        item.replicas = table.and(item.replicas);
+        item.pinned = table.is_some_and(|table| unpaired[table as usize]);
+    }
+    (regions, items)
 }

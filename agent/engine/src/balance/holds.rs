@@ -4,13 +4,15 @@ use regionwatch_patterns::{Time, spoken};
 
 use super::words::{count, list};
 use super::{Settings, THRESHOLDS};
-use crate::cluster::Refusal;
 use crate::cluster::picture::Picture;
+use crate::cluster::{Refusal, ServerId};
 
 pub struct Hold {
     pub reason: String,
     /// The imbalance is the effect of servers coming and going, and no fault of its own.
     pub passing: bool,
+    /// Regions that are on no server yet, and so in nobody's count.
+    pub orphans: u64,
 }
 
 pub fn holds(picture: &Picture, settings: &Settings) -> Vec<Hold> {
@@ -26,10 +28,12 @@ pub fn holds(picture: &Picture, settings: &Settings) -> Vec<Hold> {
             )
         })
     });
-    let passing = [dead_server, rolling_restart(picture)].into_iter().flatten();
-    let mut holds: Vec<Hold> = passing.map(|reason| Hold { reason, passing: true }).collect();
+    let orphans = unrecovered(picture).map(|(_, orphans)| orphans).sum();
+    let mut holds =
+        Vec::from_iter(dead_server.map(|reason| Hold { reason, passing: true, orphans }));
+    holds.extend(rolling_restart(picture).map(|reason| Hold { reason, passing: true, orphans: 0 }));
     let stuck = in_transition(picture, settings, refusal);
-    holds.extend(stuck.map(|reason| Hold { reason, passing: false }));
+    holds.extend(stuck.map(|reason| Hold { reason, passing: false, orphans: 0 }));
     holds
 }
 
@@ -42,20 +46,23 @@ fn refusal(picture: &Picture, settings: &Settings) -> Option<(Time, Refusal)> {
     })
 }
 
+/// The servers that the master has yet to finish with, and how many regions each has left.
+fn unrecovered(picture: &Picture) -> impl Iterator<Item = (ServerId, u64)> {
+    let pending = (0..).zip(&picture.servers).filter(|&(id, standing)| {
+        standing.orphans > 0
+            && picture.cluster.servers[id].recovered.is_none()
+            && standing.gone >= picture.term()
+    });
+    pending.map(|(id, standing)| (id, standing.orphans))
+}
+
 fn dead_server(picture: &Picture) -> Option<String> {
-    let pending = || {
-        (0..).zip(&picture.servers).filter(|&(id, standing)| {
-            standing.orphans > 0
-                && picture.cluster.servers[id].recovered.is_none()
-                && standing.gone >= picture.term()
-        })
-    };
-    let orphans: u64 = pending().map(|(_, standing)| standing.orphans).sum();
+    let orphans: u64 = unrecovered(picture).map(|(_, orphans)| orphans).sum();
     (orphans > 0).then(|| {
         format!(
             "The master is still processing the loss of {}, with {} not yet open elsewhere. The \
              balancer will not run until it has finished.",
-            list(pending().map(|(id, _)| picture.name(id))),
+            list(unrecovered(picture).map(|(id, _)| picture.name(id))),
             count(orphans, "region")
         )
     })

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regionwatch_patterns::{Fields, Severity, Time, spoken};
 
 use super::imbalance::SOURCE;
+use super::measured::{Busiest, Measured, Stores};
 use super::words::{count, percent, release};
 use super::{Settings, THRESHOLDS};
 use crate::Condition;
@@ -37,6 +38,7 @@ pub struct Loads<'a> {
     complete: bool,
     /// The regions of user tables, and of tables not known.
     user: Vec<&'a Placed<'a>>,
+    measured: Measured,
     writing: Vec<Writing<'a>>,
 }
 
@@ -44,7 +46,8 @@ impl<'a> Loads<'a> {
     pub fn new(picture: &'a Picture<'a>, complete: bool) -> Loads<'a> {
         let system = picture.system_tables();
         let is_user = |table: Option<TableId>| table.is_none_or(|table| !system[table as usize]);
-        let user = picture.regions.iter().filter(|placed| is_user(placed.region.table)).collect();
+        let user: Vec<_> = picture.regions.iter().filter(|placed| is_user(placed.table)).collect();
+        let measured = Measured::new(picture, &user);
         let writing = (picture.cluster.bursts.iter())
             .filter(|(_, burst)| picture.now.since(burst.last) <= THRESHOLDS.recent)
             .map(|(&id, burst)| {
@@ -53,7 +56,7 @@ impl<'a> Loads<'a> {
             })
             .filter(|writing| is_user(writing.table))
             .collect();
-        Loads { picture, complete, user, writing }
+        Loads { picture, complete, user, measured, writing }
     }
 
     /// Hot spots, each with the sentence that it adds to a verdict.
@@ -89,8 +92,7 @@ impl<'a> Loads<'a> {
             fields.set("table", name);
             text += &format!(" of table {name}");
         }
-        let regions = self.user.iter().filter(|placed| placed.region.table == table).count();
-        let alone = self.complete && table.is_some() && regions == 1;
+        let alone = self.complete && table.is_some_and(|table| self.measured.is_single(table));
         text += if alone { ", its only one," } else { "" };
         text += &format!(" takes {} of {of_what}.", percent(share));
         condition(if alone { "busy-single-region" } else { "hot-region" }, server, fields, text)
@@ -98,16 +100,12 @@ impl<'a> Loads<'a> {
 
     fn hot_by_requests(&self) -> Option<Condition> {
         let rule = &THRESHOLDS.hot_region;
-        let figures = || self.user.iter().filter_map(|p| Some((p.id, p.region.figures?)));
-        let has_rates = figures().any(|(_, figures)| figures.requests_per_second.is_some());
-        let loads = figures().map(|(id, figures)| match has_rates {
-            true => (id, f64::from(figures.requests_per_second.unwrap_or(0.0))),
-            false => (id, figures.requests as f64),
-        });
-        let (id, most) = loads.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let total: f64 = loads.clone().map(|(_, load)| load).sum();
+        let Measured { has_rates, regions, .. } = self.measured;
+        let Busiest { total, most, id } =
+            if has_rates { self.measured.rates } else { self.measured.counters };
+        let id = id?;
         let least = if has_rates { rule.requests_per_second } else { rule.requests as f64 };
-        (most >= least && most > rule.share * total && loads.count() >= rule.among).then_some(())?;
+        (most >= least && most > rule.share * total && regions >= rule.among).then_some(())?;
         Some(match has_rates {
             true => self.hot(id, most / total, &format!("all requests, {most:.0} a second")),
             // Old totals may tell of a load that is long over.
@@ -131,7 +129,8 @@ impl<'a> Loads<'a> {
             let server = &self.picture.cluster.servers[placed.server];
             server.flushed.is_some() || server.logged_start
         };
-        let among = self.user.iter().filter(in_view).count().max(self.writing.len());
+        let among =
+            self.user.iter().filter(in_view).take(rule.among).count().max(self.writing.len());
         let Burst { count: flushes, flushed_bytes, first, .. } = *top.burst;
         let mib = flushed_bytes >> 20;
         let heavy = flushes >= rule.flushes && mib >= rule.flushed_mib && share > rule.share;
@@ -185,19 +184,10 @@ impl<'a> Loads<'a> {
         tables.into_iter().filter_map(judge).collect()
     }
 
-    fn table_sizes(&self, counts: impl Fn(&Placed) -> bool) -> Vec<u64> {
-        let mut sizes = vec![0; self.picture.cluster.tables.len()];
-        for placed in self.user.iter().filter(|placed| counts(placed)) {
-            placed.region.table.inspect(|&table| sizes[table as usize] += 1);
-        }
-        sizes
-    }
-
     fn busy_single_regions(&self) -> Vec<Condition> {
-        let sizes = self.table_sizes(|_| true);
         let judge = |placed: &&Placed| {
+            let table = placed.table.filter(|&table| self.measured.is_single(table))?;
             let rate = f64::from(placed.region.figures?.requests_per_second?);
-            let table = placed.region.table.filter(|&table| sizes[table as usize] == 1)?;
             (self.complete && rate >= THRESHOLDS.single_region_table.requests_per_second).then(
                 || {
                     let name = self.picture.cluster.tables.name(table);
@@ -219,9 +209,7 @@ impl<'a> Loads<'a> {
 
     pub fn empty_regions(&self) -> Vec<Condition> {
         let rule = &THRESHOLDS.empty_regions;
-        let sizes = self.table_sizes(|placed| placed.region.figures.is_some());
-        let empties = self.table_sizes(|placed| placed.region.figures.is_some_and(|f| f.empty));
-        let tables = (0..).zip(sizes.into_iter().zip(empties));
+        let tables = (0..).zip(self.measured.tables.iter().copied());
         // A table that is empty throughout is new, and split in advance.
         let littered = tables.filter(|&(_, (all, empty))| {
             empty >= rule.regions && empty < all && empty as f64 >= rule.share * all as f64
@@ -238,18 +226,7 @@ impl<'a> Loads<'a> {
 
     pub fn store_files(&self) -> Vec<Condition> {
         let rule = &THRESHOLDS.store_files;
-        // For each server: stores, files, and the region with the most files to a store.
-        let mut servers = vec![(0.0, 0.0, None::<(f64, RegionId)>); self.picture.servers.len()];
-        for placed in &self.user {
-            let Some(figures) = placed.region.figures.filter(|f| f.stores > 0) else { continue };
-            let (stores, files) = (f64::from(figures.stores), f64::from(figures.store_files));
-            let server = &mut servers[placed.server as usize];
-            (server.0, server.1) = (server.0 + stores, server.1 + files);
-            if server.2.is_none_or(|(most, _)| files / stores > most) {
-                server.2 = Some((files / stores, placed.id));
-            }
-        }
-        let judge = |(id, (stores, files, worst)): (u32, (f64, f64, Option<(f64, RegionId)>))| {
+        let judge = |(id, &Stores { stores, files, worst }): (u32, &Stores)| {
             let ((most, region), average) = (worst?, files / stores);
             (most >= rule.in_one_store || average > rule.on_average).then(|| {
                 let fields =
@@ -261,7 +238,7 @@ impl<'a> Loads<'a> {
                 condition("store-files-pile-up", Some(self.picture.name(id)), fields, text)
             })
         };
-        (0..).zip(servers).filter_map(judge).collect()
+        (0..).zip(&self.measured.stores).filter_map(judge).collect()
     }
 }
 

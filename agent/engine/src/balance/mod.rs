@@ -6,6 +6,7 @@ mod health;
 mod holds;
 mod imbalance;
 mod load;
+mod measured;
 mod plan;
 mod script;
 mod servers;

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
+use std::hash::{BuildHasherDefault, Hasher};
 
 use super::shares::{Share, divide, is_pile, round};
 
@@ -51,6 +52,26 @@ pub struct Pile {
     pub regions: u64,
 }
 
+/// Regions by table. The keys are small numbers that we gave out, so a multiplication hashes them.
+type Counts = HashMap<u32, u32, BuildHasherDefault<Spread>>;
+
+#[derive(Default)]
+struct Spread(u64);
+
+impl Hasher for Spread {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u32(byte.into()));
+    }
+
+    fn write_u32(&mut self, number: u32) {
+        self.0 = (self.0 ^ u64::from(number)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// Where regions are, or would be.
 #[derive(Clone)]
 pub struct Layout<'a> {
@@ -59,8 +80,8 @@ pub struct Layout<'a> {
     homes: Vec<u32>,
     pub held: Vec<u64>,
     /// For each node, its regions of each table.
-    tables: Vec<HashMap<u32, u32>>,
-    table_sizes: HashMap<u32, u64>,
+    tables: Vec<Counts>,
+    table_sizes: Vec<u64>,
     /// The items in each set of replicas.
     replicas: HashMap<u32, Vec<u32>>,
 }
@@ -77,12 +98,18 @@ impl<'a> Layout<'a> {
                 replicas.entry(set).or_default().push(at);
             }
         }
-        let mut table_sizes = HashMap::new();
+        let table_count =
+            items.iter().filter_map(|item| item.table).max().map_or(0, |last| last + 1);
+        let mut table_sizes = vec![0; table_count as usize];
         let count_tables = |mut tables: Vec<u32>| {
+            tables.iter().for_each(|&table| table_sizes[table as usize] += 1);
             tables.sort_unstable();
-            let runs = tables.chunk_by(PartialEq::eq).map(|run| (run[0], run.len() as u32));
-            runs.inspect(|&(table, n)| *table_sizes.entry(table).or_default() += u64::from(n))
-                .collect()
+            let mut counts = Counts::with_capacity_and_hasher(
+                tables.chunk_by(PartialEq::eq).count(),
+                Default::default(),
+            );
+            counts.extend(tables.chunk_by(PartialEq::eq).map(|run| (run[0], run.len() as u32)));
+            counts
         };
         let tables = by_node.into_iter().map(count_tables).collect();
         let homes = items.iter().map(|item| item.node).collect();
@@ -118,7 +145,7 @@ impl<'a> Layout<'a> {
         let mut piles = Vec::new();
         for (node, (tables, part)) in self.tables.iter().zip(self.parts(shares)).enumerate() {
             for (&table, &held) in tables.iter().filter(|(_, held)| **held > 1) {
-                let (held, regions) = (u64::from(held), self.table_sizes[&table]);
+                let (held, regions) = (u64::from(held), self.table_sizes[table as usize]);
                 if is_pile(held, regions, part) {
                     piles.push(Pile { table, node, held, regions });
                 }
@@ -149,7 +176,7 @@ impl<'a> Layout<'a> {
         let goal = self.reachable_shares();
         let parts = self.parts(&goal);
         let mut members: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-        for (at, item) in (0..).zip(self.items) {
+        for (at, item) in (0..).zip(self.items).filter(|_| !to_spread.is_empty()) {
             if let Some(table) = item.table.filter(|table| to_spread.contains(table)) {
                 members.entry(table).or_default().push(at);
             }
@@ -236,7 +263,7 @@ impl<'a> Layout<'a> {
         let mut ranked = Vec::with_capacity(offers.len());
         for run in by_table.chunk_by(|a, b| a.0 == b.0) {
             let table = run[0].0;
-            let regions = table.map(|table| self.table_sizes[&table]);
+            let regions = table.map(|table| self.table_sizes[table as usize]);
             let share = regions.map_or(0.0, |regions| regions as f64 * part);
             let is_spread = table.is_some_and(|table| spread.contains(&table));
             for (held, &(_, cost)) in (1..=run.len() as u64).rev().zip(run) {
@@ -277,7 +304,7 @@ impl<'a> Layout<'a> {
         };
         let mut allowed = takers.iter().map(|&(_, node)| node).filter(|&node| !clashes(node));
         let Some(table) = item.table else { return allowed.next() };
-        let regions = self.table_sizes[&table];
+        let regions = self.table_sizes[table as usize];
         let piles_up = |node: usize| is_pile(self.count(node, table) + 1, regions, parts[node]);
         let mut best: Option<(f64, usize)> = None;
         for node in allowed.filter(|&node| !(avoid_piles && piles_up(node))).take(LOOKAHEAD) {

@@ -78,7 +78,7 @@ impl Cluster {
             .collect();
         tables.sort_by_key(|table| Reverse(table.regions));
 
-        let flushed = |placed: &Placed| Some(self.bursts.get(&placed.id)?.flushed_bytes);
+        let flushed = |placed: &Placed| Some(self.bursts.get(placed.id)?.flushed_bytes);
         let mut own: Vec<&Placed> = picture.regions.iter().filter(|p| p.server == id).collect();
         own.sort_by_cached_key(|placed| {
             let figures = placed.region.figures.unwrap_or_default();

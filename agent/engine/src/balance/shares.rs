@@ -66,8 +66,11 @@ pub fn round(shares: &[Share], held: &[u64], prefer: impl Fn(usize) -> f64) -> V
 
 /// Whether `held` of a table's `regions` are a pile on a server that should have `part` of all.
 pub fn is_pile(held: u64, regions: u64, part: f64) -> bool {
+    if held * 2 <= regions {
+        return false;
+    }
     let rule = &THRESHOLDS.pile;
     // Without the margin, rounding would make a pile of exactly twice a share of one third.
     let too_many = rule.times_share * regions as f64 * part + 1e-6;
-    regions >= rule.regions && held * 2 > regions && held as f64 > too_many
+    regions >= rule.regions && held as f64 > too_many
 }

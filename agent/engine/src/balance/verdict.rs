@@ -25,8 +25,14 @@ pub struct Ruling {
 impl Judge<'_> {
     pub fn rule(&self, group: &Judged) -> Ruling {
         let mut warnings = Vec::new();
+        let orphans = self.holds.iter().map(|hold| hold.orphans).sum();
         let (verdict, mut reasons) = if !group.is_uneven() {
-            (Verdict::Balanced, vec![self.even(group)])
+            match group.awaits(orphans, self.settings.slop) {
+                true => {
+                    (Verdict::Hold, self.holds.iter().map(|hold| hold.reason.clone()).collect())
+                }
+                false => (Verdict::Balanced, vec![self.even(group)]),
+            }
         } else if !self.holds.is_empty() {
             let holds = self.holds.iter().map(|hold| hold.reason.clone());
             (Verdict::Hold, holds.chain([self.spread(group)]).collect())
@@ -59,7 +65,7 @@ impl Judge<'_> {
     }
 
     fn lacks_names(&self, group: &Judged) -> bool {
-        group.members.iter().any(|member| self.picture.cluster.servers[member.id].unnamed > 0)
+        group.members.iter().any(|member| self.picture.servers[member.id as usize].unnamed > 0)
     }
 
     fn even(&self, group: &Judged) -> String {
@@ -68,7 +74,7 @@ impl Judge<'_> {
         let servers = group.members.len();
         match servers {
             1 => format!(
-                "One server holds all {}: there is nothing to balance.",
+                "The only server holds {}: there is nothing to balance.",
                 count(most, "region")
             ),
             _ if least == most => {

@@ -119,9 +119,11 @@ impl Cluster {
             .map(|departure| departure.is_some_and(|gone| gone < time))
             .collect();
         let tables = &self.tables;
-        self.regions.retain(|_, region| {
+        self.regions.retain(|id, region| {
             let home = region.home(tables).filter(|stay| !gone_long_ago[stay.server as usize]);
-            home.is_some() || region.last_change() >= time
+            home.is_some()
+                || region.last_change() >= time
+                || self.transits.get(id).is_some_and(|transit| transit.last >= time)
         });
         let server_ids = self.servers.retain(|id| !gone_long_ago[id as usize]);
         let mut used = vec![false; self.tables.len()];
@@ -135,6 +137,7 @@ impl Cluster {
         self.strangers.retain(|_, stay| stay.renumber(&server_ids));
         self.transits.retain(|id, _| self.regions.contains_key(id));
         self.daughters.retain(|parent, _| self.regions.contains_key(parent));
+        self.balancer.totals.take_if(|totals| totals.time < time);
         self.bursts.retain(|_, burst| burst.last >= time);
         self.embedded.retain(|_, server| self.servers.find(server).is_some());
         self.overflowed &= self.regions.len() >= MAX_REGIONS || self.servers.len() >= MAX_SERVERS;

@@ -34,6 +34,10 @@ impl Cluster {
                 None => drop(name.table().and_then(|_| self.region_mut(&name))),
             },
             "closed" => self.close(&name, time, server),
+            "left" => {
+                self.found_on(&name, time, server?);
+                self.close(&name, time, server);
+            }
             "stuck" => self.transit(&name, time),
             "state" => self.state(&name, time, field("state")?, field("was"), server),
             "loaded" | "recalled" => {
@@ -180,6 +184,7 @@ impl Cluster {
         if !region.opened_by(time) {
             region.infer(stay);
             self.strangers.entry(name.id).or_insert(stay);
+            self.balancer.totals_agreed.take_if(|agreed| *agreed < time);
         }
     }
 

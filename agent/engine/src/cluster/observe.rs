@@ -28,8 +28,10 @@ impl Cluster {
             FactKind::LogAdvanced if event.origin.daemon == Daemon::Master => {
                 self.history.read_until = self.history.read_until.max(event.time);
             }
-            FactKind::LogAdvanced | FactKind::Named => {
-                let id = self.own_server(event)?;
+            FactKind::LogAdvanced => {
+                // It carries the name that the log has come to, which may be of a later life than `time`.
+                let id = self.servers.find(event.origin.server.as_deref()?)?;
+                self.servers[id].seen.filter(|&(first, _)| first <= time)?;
                 self.servers[id].see(event.time?);
             }
             FactKind::StopRequested => self.depart(event, time)?.asked_to_stop = true,
@@ -113,7 +115,7 @@ impl Cluster {
                 self.servers[id].compacted(time);
             }
             "switch" => {
-                let (on, by) = (field("on")? == "true", field("by").map(str::to_owned));
+                let (on, by) = (field("on")? == "true", field("by").map(|by| format!("{by:.100}")));
                 self.balancer.set_switch(Switch { on, time, by, polled: false });
             }
             "refused-in-transition" => {

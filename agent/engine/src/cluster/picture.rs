@@ -19,11 +19,13 @@ const FIRST_ASSIGNMENT: Duration = Duration::from_mins(10);
 /// A poll is trusted for this long, when no master's log has been followed since.
 const POLL_LIFE: Duration = Duration::from_mins(10);
 
-/// A region that is open on a live server.
+/// A region that is open on a live server. What every pass over the regions needs is copied here,
+/// since following a million pointers is slow.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    pub id: RegionId,
+    pub id: &'a RegionId,
     pub region: &'a Region,
+    pub table: Option<TableId>,
     pub server: ServerId,
     pub since: Time,
 }
@@ -36,6 +38,8 @@ pub struct Standing {
     /// The next server at its address.
     pub successor: Option<ServerId>,
     pub regions: u64,
+    /// Those of `regions` whose names are not known.
+    pub unnamed: u64,
     /// `regions` is exact, not a lower bound.
     pub exact: bool,
     /// Regions that it held when it went, and that have not opened since.
@@ -61,7 +65,7 @@ impl Cluster {
                 live: server.seen.is_some() && gone.is_none(),
                 gone,
                 successor: successors[id as usize],
-                regions: server.unnamed * u64::from(gone.is_none()),
+
                 ..Standing::default()
             })
             .collect();
@@ -71,7 +75,7 @@ impl Cluster {
         }
 
         let mut regions = Vec::with_capacity(self.regions.len());
-        for (&id, region) in &self.regions {
+        for (id, region) in &self.regions {
             let Some(stay) = region.last_stay(&self.tables) else { continue };
             if let Some(previous) = region.previous {
                 let loser = &mut servers[previous as usize];
@@ -84,12 +88,22 @@ impl Cluster {
             match (standing.gone, region.closed_at()) {
                 (None, None) if standing.live => {
                     standing.regions += 1;
-                    regions.push(Placed { id, region, server: stay.server, since: stay.since });
+                    regions.push(Placed {
+                        id,
+                        region,
+                        table: region.table,
+                        server: stay.server,
+                        since: stay.since,
+                    });
                 }
                 (None, Some(closed)) => standing.last_loss = standing.last_loss.max(closed),
                 (Some(gone), _) => standing.orphans += u64::from(region.was_on(stay.server, gone)),
                 (None, None) => {}
             }
+        }
+        for (id, standing) in (0..).zip(&mut servers).filter(|(_, standing)| standing.live) {
+            standing.unnamed = self.servers[id].counted.saturating_sub(standing.regions);
+            standing.regions += standing.unnamed;
         }
         Picture { cluster: self, now, servers, regions }
     }
@@ -201,7 +215,7 @@ impl<'a> Picture<'a> {
     }
 
     pub fn table_of(&self, placed: &Placed) -> Option<&'a str> {
-        placed.region.table.map(|table| self.cluster.tables.name(table))
+        placed.table.map(|table| self.cluster.tables.name(table))
     }
 
     /// For each table, whether HBase itself owns it.

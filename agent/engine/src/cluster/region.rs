@@ -49,7 +49,7 @@ pub struct Figures {
     pub locality: Option<f32>,
     pub stores: u16,
     pub store_files: u16,
-    /// It has no store file and nothing in memory.
+    /// It holds no data, on disk or in memory.
     pub empty: bool,
 }
 
@@ -197,9 +197,10 @@ impl<'de> Deserialize<'de> for Region {
             replica: flags & REPLICA != 0,
             inferred: flags & INFERRED != 0,
             opened: opened.map(|(since, server)| Stay { since: Time(since), server }),
+            first_opened: Time(opened.map_or(0, |(since, _)| since)),
             previous,
             closed: closed.map(|(time, server)| Close { time: Time(time), server }),
-            ..Region::default()
+            figures: None,
         })
     }
 }

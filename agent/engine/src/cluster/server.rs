@@ -46,8 +46,8 @@ pub struct Server {
     pub sampled: Option<Time>,
     pub listed: Option<Time>,
     pub source: Source,
-    /// Regions that the listing counted but did not name.
-    pub unnamed: u64,
+    /// Its regions, where the listing counted them but named none.
+    pub counted: u64,
     /// Why the last poll of it failed.
     pub silent: Option<String>,
     /// Its last sizeable flush.

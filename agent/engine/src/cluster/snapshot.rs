@@ -16,6 +16,8 @@ use crate::report::Source;
 const REPORTING_LAG: Duration = Duration::from_secs(20);
 /// A log line further ahead of a poll than this was read in the wrong zone.
 const CLOCK_ERROR: Duration = Duration::from_mins(5);
+/// An empty store file or memstore still takes some room.
+const EMPTY_BYTES: u64 = 16 << 10;
 const HISTORY_KEPT: usize = 30;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -100,7 +102,8 @@ impl RegionSample {
             locality: self.locality.map(|locality| locality.clamp(0.0, 1.0) as f32),
             stores: small(self.stores),
             store_files: small(self.store_files.unwrap_or(0)),
-            empty: self.size_bytes == Some(0) && self.memstore_bytes.is_none_or(|bytes| bytes == 0),
+            empty: self.size_bytes.is_some_and(|bytes| bytes < EMPTY_BYTES)
+                && self.memstore_bytes.is_none_or(|bytes| bytes < EMPTY_BYTES),
         }
     }
 }
@@ -153,7 +156,8 @@ impl Cluster {
             let Some(id) = self.server_id(&sample.name) else { continue };
             self.take_server(id, sample, snapshot.source, moment);
             let ids: HashSet<RegionId> = sample.regions.iter().map(|r| r.name.id).collect();
-            listed[id as usize] = Some(ids);
+            // A bare count says nothing against the names that logs have given.
+            listed[id as usize] = (sample.unnamed == 0).then_some(ids);
         }
         if !snapshot.servers.is_empty() {
             self.close_unlisted(&listed, moment);
@@ -220,7 +224,7 @@ impl Cluster {
         server.see(moment.time);
         (server.sampled, server.listed) = (Some(moment.time), Some(moment.settled()));
         server.source = source;
-        (server.unnamed, server.silent) = (sample.unnamed, None);
+        (server.counted, server.silent) = (sample.unnamed, None);
         take_load(&mut server.load, sample, moment.time);
 
         for listed in &sample.regions {

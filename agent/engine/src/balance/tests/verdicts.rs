@@ -217,6 +217,16 @@ fn a_dead_server_holds_until_its_regions_are_open_again() {
 }
 
 #[test]
+fn regions_without_a_home_count_towards_the_shares() {
+    for (lost, verdict) in [(30, Hold), (2, Balanced)] {
+        let mut story = story(&[30, 30, lost]);
+        story.expire(&story.server("db3"));
+        assert_eq!(story.assess().balance.verdict, verdict);
+        assert_says(&story.assess(), "not yet open elsewhere");
+    }
+}
+
+#[test]
 fn a_rolling_restart_holds_until_the_last_server_is_back() {
     let mut story = story(&[10, 10, 10]);
     let verdicts = ["db1", "db2", "db3"].map(|host| {

@@ -69,6 +69,11 @@ fn check_limits(snapshot: Snapshot) -> Result<Snapshot, ReadError> {
     Ok(snapshot)
 }
 
+/// Splits as Java does, also at a lone carriage return.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
+}
+
 /// Builds `host,port,startcode` from `host:port` and a start code.
 fn server_name(address: &str, start_code: &str) -> Option<String> {
     let (host, port) = address.rsplit_once(':')?;

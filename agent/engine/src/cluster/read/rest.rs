@@ -38,7 +38,13 @@ fn items<'a>(list: &'a Value, wrapper: &str) -> Vec<&'a Value> {
 
 fn text(object: &Value, key: &str) -> Option<String> {
     let value = object.get(key).or_else(|| object.get(format!("@{key}")))?;
-    Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+    // Tools that pass JSON through floating point write 7 as 7.0.
+    Some(
+        value.as_str().map_or_else(
+            || value.to_string().trim_end_matches(".0").into(),
+            |text| text.trim().into(),
+        ),
+    )
 }
 
 pub fn from_xml(xml: &str) -> Result<Snapshot, ReadError> {

@@ -1,7 +1,7 @@
 //! The shell's `status 'detailed'`. Lines are told apart by their shape, not by their indent,
 //! which mail and chat programs lose.
 
-use super::{ReadError, excerpt, fail, server_name};
+use super::{ReadError, excerpt, fail, lines, server_name};
 use crate::cluster::writes::parse_size;
 use crate::cluster::{RegionName, RegionSample, Roster, ServerName, ServerSample, Snapshot};
 use crate::report::Source;
@@ -23,7 +23,7 @@ pub fn read(text: &str) -> Result<Option<Snapshot>, ReadError> {
     // How many regions each server says it has.
     let mut counted: Vec<Option<u64>> = Vec::new();
 
-    for (number, line) in (1..).zip(text.lines()) {
+    for (number, line) in (1..).zip(lines(text)) {
         let line = line.trim();
         let mut words = line.split_whitespace();
         let (first, second, third) = (words.next().unwrap_or(""), words.next(), words.next());

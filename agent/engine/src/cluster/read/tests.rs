@@ -61,9 +61,14 @@ fn a_dump_reads_the_same_however_it_was_saved() {
     let as_in_0_94 = DUMP.replace("\\\\", "\\").replace("\\\"", "'").replace('"', "");
     let twice = format!("Tuesday, before the change\n{DUMP}{DUMP}");
     let clean = cluster_status(DUMP).unwrap();
-    for text in
-        [DUMP.replace('\n', "\r\n"), DUMP.replace("    ", "\t"), unindented, as_in_3_0, twice]
-    {
+    for text in [
+        DUMP.replace('\n', "\r\n"),
+        DUMP.replace('\n', "\r"),
+        DUMP.replace("    ", "\t"),
+        unindented,
+        as_in_3_0,
+        twice,
+    ] {
         assert_eq!(cluster_status(&text).as_ref(), Ok(&clean), "{text}");
     }
     assert_eq!(outline(&cluster_status(&as_in_0_94).unwrap()), OUTLINE);
@@ -91,7 +96,7 @@ fn rest_status_reads_the_same_as_json_and_xml() {
     let json = json!({"DeadNodes": ["db3,1,1"], "LiveNodes": [
         {"name": "db1.example.com:16020", "startCode": 1_700_000_000_001_u64,
          "Region": [{"name": meta}, {"name": orders, "storefileSizeMB": 3}]},
-        {"name": "db2.example.com:16020", "startCode": 1_700_000_000_002_u64}]});
+        {"name": "db2.example.com:16020", "startCode": 1_700_000_000_002.0}]});
     let xml = format!(
         r#"<?xml version="1.0"?><ClusterStatus><DeadNodes><Node>db3,1,1</Node></DeadNodes><LiveNodes>
         <Node name="db1.example.com:16020" startCode="1700000000001"><Region name="{meta}"/>

@@ -48,6 +48,22 @@ fn a_dump_overrules_the_logs() {
 }
 
 #[test]
+fn bare_counts_give_a_verdict_and_leave_the_names_from_logs() {
+    let story = Story::new(Dialect::V2, &[8, 0]);
+    let mut dump = listing(&story, false);
+    dump.servers[0].unnamed = std::mem::take(&mut dump.servers[0].regions).len() as u64;
+    for (mut cluster, moves) in [(Cluster::default(), 0), (story.cluster(), 4)] {
+        cluster.observe_snapshot(dump.clone());
+        let found = assess(&cluster);
+        assert_eq!(counts(&found), story.truth());
+        assert_eq!(
+            (found.balance.verdict, found.balance.moves.len()),
+            (Verdict::RunBalancer, moves)
+        );
+    }
+}
+
+#[test]
 fn a_poll_yields_to_newer_log_lines_and_outlives_older_ones() {
     let mut story = Story::new(Dialect::V2, &[4, 0]);
     let early = story.files.clone();
