@@ -117,7 +117,8 @@ impl Store {
         });
         match &result {
             Ok(()) => self.is_blank = false,
-            Err(error) if is_damage(error) => self.put_aside(error)?,
+            // If a new store fails the same way, yet another would not help.
+            Err(error) if is_damage(error) && !self.is_blank => self.put_aside(error)?,
             Err(_) => {}
         }
         result

@@ -119,18 +119,13 @@ impl Handle {
     }
 
     pub fn report(&self) -> Report {
-        let report = self.published().report.clone();
-        Report { agent: Some(self.vitals()), ..Report::clone(&report) }
+        let Published { report, agent, .. } = self.published().clone();
+        Report { agent: Some(noting_a_stall(agent)), ..Report::clone(&report) }
     }
 
     /// The `agent` part of the report.
     pub fn vitals(&self) -> report::Agent {
-        let mut agent = self.published().agent.clone();
-        let silence = agent.last_poll.map(|last| crate::now().since(last));
-        if let Some(silence) = silence.filter(|silence| *silence > STALLED && !agent.replay) {
-            agent.problems.insert(0, format!("the agent has been stuck for {}", spoken(silence)));
-        }
-        agent
+        noting_a_stall(self.published().agent.clone())
     }
 
     pub fn setup(&self) -> Arc<Setup> {
@@ -207,4 +202,12 @@ impl Handle {
     pub(super) fn adopt(&self, thread: JoinHandle<anyhow::Result<()>>) {
         *locked(&self.shared.thread) = Some(thread);
     }
+}
+
+fn noting_a_stall(mut agent: report::Agent) -> report::Agent {
+    let silence = agent.last_poll.map(|last| crate::now().since(last));
+    if let Some(silence) = silence.filter(|silence| *silence > STALLED && !agent.replay) {
+        agent.problems.insert(0, format!("the agent has been stuck for {}", spoken(silence)));
+    }
+    agent
 }

@@ -11,6 +11,8 @@ mod pipeline;
 mod saving;
 mod setup;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod trouble;
 
 use std::sync::Arc;
@@ -88,7 +90,7 @@ pub fn start(config: Config, options: Options) -> anyhow::Result<Handle> {
         let _entered = runtime.enter();
         tasks::Listeners::bind(&handle.setup(), &options)?
     };
-    pipeline.step();
+    pipeline.warm_up();
     let stop_tasks = tasks::spawn(runtime, listeners, handle.clone())?;
     let thread = std::thread::Builder::new().name("pipeline".into()).spawn(move || {
         let result = pipeline.run(inbox);

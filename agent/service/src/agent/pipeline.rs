@@ -145,7 +145,17 @@ impl Pipeline {
         }
     }
 
-    pub fn step(&mut self) {
+    /// Reads a small backlog, so that the first answer is not an empty one.
+    pub fn warm_up(&mut self) {
+        let began = Instant::now();
+        self.step();
+        while self.is_catching_up && began.elapsed() < SECOND / 2 {
+            std::thread::sleep(self.tailer.pause(crate::now()));
+            self.step();
+        }
+    }
+
+    fn step(&mut self) {
         self.read_logs();
         if self.review.is_due() {
             self.review_trouble();
@@ -324,6 +334,8 @@ impl Pipeline {
         let files = Arc::new(self.tailer.files().map(Into::into).collect());
         let mut published = self.handle.published();
         (published.report, published.files) = (Arc::new(report), files);
+        // With the report, so that no lag means that the report holds all there is.
+        published.agent.lag_bytes = self.tailer.lag();
         drop(published);
         // At most a tenth of a core when busy, and a two-thousandth when nothing happens.
         let cost = began.elapsed();
@@ -348,7 +360,6 @@ impl Pipeline {
         (agent.started, agent.last_poll, agent.last_record) =
             (Some(self.started), Some(now), self.last_record);
         agent.outbox = self.outbox.waiting();
-        (agent.lag_bytes, agent.replay, agent.problems) =
-            (self.tailer.lag(), self.options.replay, problems);
+        (agent.replay, agent.problems) = (self.options.replay, problems);
     }
 }

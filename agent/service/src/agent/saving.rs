@@ -31,6 +31,7 @@ pub struct Notes {
     pub discovered: BTreeSet<PathBuf>,
     created: Option<Time>,
     last_retention: Time,
+    last_trim: Time,
     places: Vec<String>,
 }
 
@@ -136,7 +137,12 @@ impl Pipeline {
         let allowed = ((limits.max_size_mib as usize) << 20) / 3;
         let mut json = serde_json::to_string(self.engine.state())?;
         let (before, mut kept) = (json.len(), limits.retention);
-        while before > allowed && json.len() > allowed * 3 / 4 && kept >= HOUR {
+        // If the last attempt was in vain, another must wait until more has grown old.
+        if before <= allowed || now.since(self.notes.last_trim) < HOUR / 6 {
+            return Ok((json, false));
+        }
+        self.notes.last_trim = now;
+        while json.len() > allowed * 3 / 4 && kept >= HOUR {
             self.engine.forget_before(now - kept);
             json = serde_json::to_string(self.engine.state())?;
             kept /= 2;

@@ -11,7 +11,7 @@ use glob::{MatchOptions, Pattern};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::mark::{FileId, Stat};
-use super::names::{earlier_names, name_of};
+use super::names::{earlier_names, live_path, name_of};
 
 const MAX_FILES: usize = 50_000;
 const MAX_DEPTH: usize = 12;
@@ -92,7 +92,7 @@ impl Walk<'_> {
                 let folders = glob::glob(&format!("{}/", parent.display()));
                 for folder in folders.into_iter().flatten() {
                     match folder {
-                        Ok(folder) => self.named(&folder, &pattern, 0),
+                        Ok(folder) => self.named(&folder, &pattern, 1),
                         Err(error) => self.failed(error.path(), error.error()),
                     }
                 }
@@ -137,11 +137,10 @@ impl Walk<'_> {
         }
     }
 
-    /// `depth` is 0 for what the configuration names.
+    /// `depth` is 0 for what the configuration names outright.
     fn visit(&mut self, path: &Path, depth: usize) {
         let name = name_of(path);
-        let is_excluded = |rule: &Pattern| rule.matches(&name) || rule.matches_path(path);
-        if self.places.exclude.iter().any(is_excluded) {
+        if self.is_excluded(path) || self.is_excluded(&live_path(path)) {
             return;
         }
         match fs::symlink_metadata(path) {
@@ -163,6 +162,11 @@ impl Walk<'_> {
         }
     }
 
+    fn is_excluded(&self, path: &Path) -> bool {
+        let name = name_of(path);
+        self.places.exclude.iter().any(|rule| rule.matches(&name) || rule.matches_path(path))
+    }
+
     fn descend(&mut self, folder: &Path, metadata: &Metadata, depth: usize) {
         if self.seen.insert(Stat::of(metadata).id) {
             for path in self.read_folder(folder) {
@@ -182,14 +186,13 @@ impl Walk<'_> {
                 }
                 Err(_) => return self.skip(path, "a link that leads nowhere"),
             };
+        let leads_up =
+            || path.with_file_name("").canonicalize().is_ok_and(|here| here.starts_with(&target));
         // Tasks write in their own log folders, and must not make us read what they cannot.
         let trusted = [0, metadata.uid(), nix::unistd::geteuid().as_raw()];
         if depth > 0 && !trusted.contains(&link.uid()) {
             self.skip(path, "a link to another user's file");
-        } else if metadata.is_dir()
-            && depth > 0
-            && fs::canonicalize(path.with_file_name("")).is_ok_and(|here| here.starts_with(&target))
-        {
+        } else if depth > 0 && leads_up() {
             self.skip(path, "a link to a folder above it");
         } else if metadata.is_dir() {
             self.descend(path, &metadata, depth);

@@ -49,6 +49,11 @@ pub fn open(path: &Path, id: FileId) -> io::Result<File> {
     if is_same { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
+/// Whether an error only says that the file is no longer as it was listed.
+pub fn has_changed(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof)
+}
+
 /// A fingerprint of the first `len` bytes of some content. It holds no log text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {

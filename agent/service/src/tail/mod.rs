@@ -211,18 +211,27 @@ impl Tailer {
             self.turns += 1;
             track.served = self.turns;
             let is_history = track.saved.offset < track.saved.history_end;
-            match reader.map(|reader| track.take_turn(reader, now)) {
+            let written = track.saved.stat.modified.min(now);
+            let turn = reader.map(|mut reader| {
+                // It gives timestamps without a year theirs.
+                reader.set_now(if is_history { written } else { now });
+                track.take_turn(reader, now)
+            });
+            match turn {
                 Some(Ok(mut events)) if !events.is_empty() => {
-                    let written = Some(track.saved.stat.modified.min(now));
                     for event in
                         events.iter_mut().filter(|event| is_history && event.time.is_none())
                     {
-                        (event.time, event.last) = (written, written);
+                        (event.time, event.last) = (Some(written), Some(written));
                     }
                     take(Batch { events: fold_repeats(events), is_history });
                 }
-                Some(Err(error)) => track.fail(&error),
-                _ => {}
+                Some(Ok(_)) => {}
+                Some(Err(error)) => {
+                    track.fail(&error);
+                    self.sweep_wanted |= mark::has_changed(&error);
+                }
+                None => track.resume_at = now + POLL / 10,
             }
             self.sweep_wanted |= track.is_gone();
             if began.elapsed() > LONGEST_LOOK {

@@ -9,7 +9,7 @@ use regionwatch_patterns::{Daemon, Origin, Time};
 
 use super::find::{self, Found, plain};
 use super::identify::Verdict;
-use super::mark::{FileId, Mark, Stat};
+use super::mark::{FileId, Mark, Stat, has_changed};
 use super::names::{earlier_names, live_path, name_of};
 use super::track::{Track, TrackId};
 use super::{Gap, Tailer};
@@ -82,11 +82,7 @@ impl Tailer {
                 Ok(Verdict::Settled) => continue,
                 Ok(Verdict::Later) => {}
                 Ok(Verdict::Surveying) => drop(self.held.insert(live_path(&found.path))),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof) =>
-                {
-                    self.sweep_wanted = true;
-                }
+                Err(error) if has_changed(&error) => self.sweep_wanted = true,
                 Err(error) => {
                     drop(self.listing.unreadable.insert(found.path.clone(), plain(&error)))
                 }
@@ -229,7 +225,8 @@ fn relist(track: &mut Track, paths: &[&Found], now: Time) {
 fn unlist(track: &mut Track, drop_it: bool, now: Time) {
     let since = *track.unlisted.get_or_insert(now);
     if track.handle.is_some() && !drop_it {
-        let quiet = now.since(since.max(track.saved.stat.modified.min(now)));
+        let quiet =
+            now.since(since.max(track.written.unwrap_or(track.saved.stat.modified).min(now)));
         if track.closing && track.unread() == 0 {
             track.handle = None;
         } else if quiet >= if track.deleted { DELETED_WAIT } else { ROTATED_WAIT } {
@@ -239,7 +236,7 @@ fn unlist(track: &mut Track, drop_it: bool, now: Time) {
         }
     }
     if drop_it && !track.saved.dropped {
-        (track.handle, track.edit().dropped) = (None, true);
+        (track.handle, track.unpacker, track.edit().dropped) = (None, None, true);
     }
     if track.handle.is_some() || track.unpacker.is_some() {
         return;

@@ -71,6 +71,8 @@ pub struct Track {
     /// How far it may be read: its size before its folder was last listed. Any copy that ends
     /// before this has been seen, and cannot later be taken for a new log.
     pub cleared: u64,
+    /// When it last grew, once a turn has asked.
+    pub written: Option<Time>,
     /// An unfinished record at its end is left until then.
     pub resume_at: Time,
     /// It has been read to its end once, so the next file of its series may start.
@@ -135,7 +137,7 @@ impl Track {
 
     /// Unread bytes that we can get at.
     pub fn backlog(&self) -> u64 {
-        let reachable = self.is_watched() || self.handle.is_some();
+        let reachable = self.is_watched() || self.handle.is_some() || self.unpacker.is_some();
         if reachable && self.verified { self.unread() } else { 0 }
     }
 
@@ -182,7 +184,7 @@ impl Track {
                 }
                 if grew {
                     (self.saved.settled, self.saved.refusal) = (false, None);
-                    self.resume_at = Time::default();
+                    (self.written, self.resume_at) = (None, Time::default());
                     self.cleared = self.cleared.min(stat.size);
                     self.mark_beginning();
                 }

@@ -13,6 +13,7 @@ use regionwatch_patterns::{End, Event, EventKind, MAX_RECORD, Reader, Time};
 use super::gzip::Unpacker;
 use super::mark::{self, WINDOW};
 use super::track::Track;
+use crate::scan::is_text;
 
 /// The most that one log is given before the next has its turn, unless one record is longer.
 const PIECE: u64 = 128 << 10;
@@ -56,6 +57,9 @@ impl Track {
                     self.jump_hole();
                 }
             }
+            if taken == 0 && end == self.cleared && end < self.len() {
+                self.resume_at = now + RECORD_WAIT;
+            }
             if taken > 0 || end == self.cleared {
                 self.caught_up |= end == self.cleared;
                 break;
@@ -84,20 +88,16 @@ impl Track {
             self.lose(now);
             return Ok(None);
         }
-        match result {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.cleared = self.saved.offset;
-                Ok(None)
-            }
-            result => result.map(|()| Some(bytes)),
-        }
+        result.map(|()| Some(bytes))
     }
 
     fn accept_as_text(&mut self, first: &[u8]) -> bool {
         if let (0, [a @ 0xff, b @ 0xfe, ..] | [a @ 0xfe, b @ 0xff, ..]) = (self.saved.offset, first)
         {
             self.edit().utf16 = Some([*a, *b]);
-        } else if is_binary(first) {
+        } else if !is_text(&Vec::from_iter(
+            first.iter().copied().skip_while(|byte| *byte == 0).take(8192),
+        )) {
             self.refuse("not text");
         }
         self.saved.refusal.is_none()
@@ -118,16 +118,10 @@ impl Track {
         events: &mut Vec<Event>,
     ) -> usize {
         let text = self.decode(raw);
-        if self.saved.stat.modified > now && self.resume_at == Time::default() {
-            // Another host's clock set the time, so count from when we saw the change.
-            self.resume_at = now;
-        }
-        let written = self.saved.stat.modified;
-        let quiet = if written > now {
-            LINE_WAIT * u32::from(self.resume_at < now)
-        } else {
-            now.since(written)
-        };
+        // The file's time may come from another host's clock.
+        let written = self.written.unwrap_or(self.saved.stat.modified).min(now);
+        self.written = Some(written);
+        let quiet = now.since(written);
         let end = match () {
             () if !is_last => End::More,
             () if self.is_packed() || self.closing => End::Final,
@@ -140,8 +134,7 @@ impl Track {
                 taken += take_if_telling(reader, &text[taken..], events);
                 self.edit().settled = true;
             } else {
-                self.resume_at =
-                    written.min(now) + if end == End::More { RECORD_WAIT } else { LINE_WAIT };
+                self.resume_at = written + if end == End::More { RECORD_WAIT } else { LINE_WAIT };
             }
         }
         self.raw_length(raw, &text, taken)
@@ -191,12 +184,4 @@ fn take_if_telling(reader: &mut Reader, rest: &[u8], events: &mut Vec<Event>) ->
     *reader = trial;
     events.append(&mut found);
     taken
-}
-
-/// Stray control bytes and holes are found in logs too; in other files they are everywhere.
-fn is_binary(first: &[u8]) -> bool {
-    let mut sample: Vec<u8> = first.iter().copied().skip_while(|b| *b == 0).take(8192).collect();
-    sample.dedup_by(|a, b| *a == 0 && *b == 0);
-    let odd = sample.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count();
-    odd >= 8 && odd * 25 > sample.len()
 }

@@ -394,6 +394,36 @@ fn what_is_no_log_is_listed_and_hangs_nothing() {
 }
 
 #[test]
+fn an_excluded_log_stays_out_when_it_is_rotated() {
+    let mut rig = started();
+    rig.tailer.places.exclude = vec![glob::Pattern::new("*audit.log").unwrap()];
+    rig.append("hdfs-audit.log", lines(10..20));
+    rig.append("hdfs-audit.log.1", lines(20..30));
+    rig.expect(0..10);
+}
+
+#[test]
+fn a_gzip_file_deleted_while_it_is_read_is_finished_and_let_go() {
+    let mut rig = Rig::new();
+    rig.append("rs.log.1.gz", gzipped(lines(0..9000).as_bytes()));
+    (0..2).for_each(|_| rig.look_after(RECORD_PAUSE));
+    rig.remove("rs.log.1.gz");
+    rig.expect(0..9000);
+    assert_eq!(rig.open_files().len(), 0);
+}
+
+#[test]
+fn a_file_server_whose_clock_is_ahead_holds_no_record_back() {
+    let mut rig = started();
+    rig.append("rs.log", lines(10..11));
+    rig.open("rs.log").set_modified(std::time::SystemTime::now() + 100 * HISTORY).unwrap();
+    rig.expect(0..11);
+    rig.remove("rs.log");
+    rig.settle();
+    assert_eq!(rig.open_files().len(), 0);
+}
+
+#[test]
 fn a_flood_starves_no_other_log() {
     let mut rig = started();
     rig.append("flood.log", lines(1000..1001).repeat(200_000));

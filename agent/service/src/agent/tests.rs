@@ -1,0 +1,110 @@
+//! What needs a hand on the agent's clock or its inputs. `tests/cli/` has the rest.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use regionwatch_engine::report::Report;
+use regionwatch_patterns::{Catalogue, End, ReadOptions, Reader};
+
+use super::*;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// An agent with no logs, whose clock stands at `time`.
+fn start_at(folder: &Path, store: &str, time: Arc<Mutex<Time>>) -> Handle {
+    let toml = format!("logs.paths = []\nhost.enabled = false\n[store]\n{store}");
+    let config = Config { state_dir: folder.to_owned(), ..Config::parse(&toml, "test").unwrap() };
+    let clock: Clock = Arc::new(move || *time.lock().unwrap());
+    start(config, Options { clock: Some(clock), ..Options::default() }).unwrap()
+}
+
+fn expiry(host: &str, time: Time) -> Vec<Event> {
+    let stamp = time.format(&TimeZone::UTC, "%F %T");
+    let line = format!("{stamp},000 INFO a.B: Scanner 1 lease expired {}\n", "on and ".repeat(40));
+    let options = ReadOptions { zone: TimeZone::UTC, now: time, host: Some(host.into()) };
+    let (mut reader, mut events) =
+        (Reader::new(Catalogue::builtin(), host.as_ref(), options), Vec::new());
+    reader.read(line.as_bytes(), End::Final, &mut events);
+    events
+}
+
+fn commit(agent: &Handle) {
+    tasks::runtime().unwrap().block_on(agent.commit()).unwrap();
+}
+
+fn servers(report: &Report) -> Vec<&str> {
+    let mut servers: Vec<_> =
+        report.findings.iter().filter_map(|it| it.server.as_deref()).collect();
+    servers.sort_unstable();
+    servers
+}
+
+#[test]
+fn a_position_is_committed_with_the_events_before_it() {
+    let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let time = Arc::new(Mutex::new(crate::now()));
+    let agent = start_at(folder.path(), "", time.clone());
+    let position = Input::Remember { key: "journal".into(), value: "17".into() };
+    agent.send(Input::Together(vec![Input::Events(expiry("rs1", crate::now())), position]));
+    commit(&agent);
+    // The files as a crash would leave them.
+    for name in ["regionwatch.db", "regionwatch.db-wal"] {
+        std::fs::copy(folder.path().join(name), copy.path().join(name)).unwrap();
+    }
+    agent.stop().unwrap();
+
+    let agent = start_at(copy.path(), "", time);
+    assert_eq!(agent.recall("journal").as_deref(), Some("17"));
+    assert_eq!(servers(&agent.report()), ["rs1"]);
+    agent.stop().unwrap();
+}
+
+#[test]
+fn findings_are_kept_for_the_retention_and_history_from_when_it_was_read() {
+    let (folder, began) = (tempfile::tempdir().unwrap(), crate::now());
+    let run_on = |day: u32, input: Option<Input>| {
+        let agent =
+            start_at(folder.path(), "retention = '3d'", Arc::new(Mutex::new(began + day * DAY)));
+        input.into_iter().for_each(|input| agent.send(input));
+        agent.stop().unwrap();
+        servers(&agent.report()).join(" ")
+    };
+    assert_eq!(run_on(0, Some(Input::History(expiry("ancient", began - 900 * DAY)))), "ancient");
+    assert_eq!(run_on(2, Some(Input::Events(expiry("recent", began + 2 * DAY)))), "ancient recent");
+    assert_eq!(run_on(4, None), "recent");
+    assert_eq!(run_on(6, None), "");
+}
+
+#[test]
+fn a_store_over_its_size_forgets_the_oldest_first() {
+    let (folder, now) = (tempfile::tempdir().unwrap(), crate::now());
+    let agent = start_at(folder.path(), "max_size_mib = 1", Arc::new(Mutex::new(now)));
+    let old = (0..1500).flat_map(|n| expiry(&format!("old{n}"), now - 2 * DAY));
+    agent.send(Input::History(old.chain(expiry("new", now - DAY / 4)).collect()));
+    commit(&agent);
+    agent.stop().unwrap();
+    assert_eq!(servers(&agent.report()), ["new"]);
+    assert!(folder.path().join("regionwatch.db").metadata().unwrap().len() < 1 << 20);
+}
+
+#[test]
+fn a_stuck_pipeline_still_gives_its_report_and_is_called_stuck() {
+    let folder = tempfile::tempdir().unwrap();
+    let time = Arc::new(Mutex::new(crate::now()));
+    let agent = start_at(folder.path(), "", time.clone());
+    assert_eq!(agent.vitals().problems, [""; 0]);
+
+    // Its last look was a minute ago, and it hangs when it next asks the time.
+    *time.lock().unwrap() = crate::now() - Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while agent.vitals().problems.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let hang = time.lock().unwrap();
+    let Response::Report(report) = agent.ask(Request::Report).unwrap() else { panic!("no report") };
+    assert!(report.agent.unwrap().problems[0].contains("stuck for"));
+    drop(hang);
+    agent.stop().unwrap();
+}
