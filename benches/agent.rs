@@ -3,6 +3,7 @@
 //!     cargo bench --bench agent [-- idle storm latency]
 //!
 //! The agent runs its whole catalogue with default settings. mtail counts one pattern.
+//! `REGIONWATCH` names another binary to measure.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{Read, Write};
@@ -64,7 +65,9 @@ impl Watcher {
         match tool {
             Tool::Regionwatch => {
                 fs::write(path("rw.toml"), "state_dir = 'state'\n[logs]\npaths = ['logs']")?;
-                command = Command::new(env!("CARGO_BIN_EXE_regionwatch"));
+                let binary = std::env::var_os("REGIONWATCH");
+                let binary = binary.unwrap_or(env!("CARGO_BIN_EXE_regionwatch").into());
+                command = Command::new(std::path::absolute(binary)?);
                 command.args(["run", "--config", "rw.toml"]);
             }
             Tool::Mtail => {

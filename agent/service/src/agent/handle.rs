@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::{self, Report};
-use regionwatch_patterns::spoken;
+use regionwatch_patterns::{Time, spoken};
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::{Input, Message, Options, Setup, condition};
@@ -84,7 +84,10 @@ impl Handle {
     /// Blocks, so it is not for async tasks.
     pub fn ask(&self, request: Request) -> anyhow::Result<Response> {
         match request {
-            Request::Report => Ok(Response::Report(Box::new(self.report()))),
+            Request::News { held } if self.report_time() == Some(held) => {
+                Ok(Response::Vitals(Box::new(self.vitals())))
+            }
+            Request::Report | Request::News { .. } => Ok(Response::Report(Box::new(self.report()))),
             Request::Logs(_) | Request::Context(_) => {
                 let (files, setup) = (self.published().files.clone(), self.setup());
                 let options = setup.read_options(crate::now());
@@ -98,7 +101,7 @@ impl Handle {
     pub async fn answer(&self, request: Request) -> Response {
         let handle = self.clone();
         let answer = match request {
-            Request::Report => self.ask(request),
+            Request::Report | Request::News { .. } => self.ask(request),
             Request::Logs(_) | Request::Context(_) => {
                 let permit = self.shared.searches.clone().acquire_owned().await;
                 let work = tokio::task::spawn_blocking(move || {
@@ -121,6 +124,10 @@ impl Handle {
     pub fn report(&self) -> Report {
         let Published { report, agent, .. } = self.published().clone();
         Report { agent: Some(noting_a_stall(agent)), ..Report::clone(&report) }
+    }
+
+    fn report_time(&self) -> Option<Time> {
+        self.published().report.time
     }
 
     /// The `agent` part of the report.

@@ -105,6 +105,8 @@ fn a_stuck_pipeline_still_gives_its_report_and_is_called_stuck() {
     let hang = time.lock().unwrap();
     let Response::Report(report) = agent.ask(Request::Report).unwrap() else { panic!("no report") };
     assert!(report.agent.unwrap().problems[0].contains("stuck for"));
+    let news = |held| agent.ask(Request::News { held }).unwrap();
+    assert!(matches!(news(Time(1)), Response::Report(_)));
     drop(hang);
     agent.stop().unwrap();
 }
