@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
-use ratatui::crossterm::event::Event;
+use ratatui::crossterm::event::{Event, KeyModifiers};
 use ratatui::layout::{Constraint, Layout, Rect};
 use regionwatch_engine::protocol::{Request, Response};
+use regionwatch_engine::report::Report;
 use regionwatch_patterns::Time;
 
 use crate::chrome::{self, Notice, Outage};
@@ -74,7 +75,13 @@ impl App {
 
     /// Logs at rest are asked for once.
     pub fn wants_report(&self) -> Option<Request> {
-        (!self.model.as_ref().is_some_and(Model::at_rest)).then_some(Request::Report)
+        match &self.model {
+            Some(model) if model.at_rest() => None,
+            Some(Model { report: Report { time: Some(held), .. }, .. }) => {
+                Some(Request::News { held: *held })
+            }
+            _ => Some(Request::Report),
+        }
     }
 
     /// What the view on the screen needs besides the report.
@@ -89,11 +96,19 @@ impl App {
 
     pub fn answer(&mut self, request: &Request, answer: Answer) {
         match (request, answer) {
-            (Request::Report, Ok(Response::Report(report))) => {
+            (_, Ok(Response::Report(report))) => {
                 self.model = Some(Model::new(*report, &self.options.user));
                 (self.received, self.failure) = (self.clock, None);
             }
-            (Request::Report, Ok(Response::Refused(why)) | Err(why)) => self.failure = Some(why),
+            (_, Ok(Response::Vitals(agent))) => {
+                if let Some(model) = &mut self.model {
+                    model.report.agent = Some(*agent);
+                }
+                (self.received, self.failure) = (self.clock, None);
+            }
+            (Request::Report | Request::News { .. }, Ok(Response::Refused(why)) | Err(why)) => {
+                self.failure = Some(why)
+            }
             (_, Ok(Response::Done(what))) => self.act(Action::Say(Notice::Done(what))),
             (change, Ok(Response::Refused(why)) | Err(why)) if change.writes() => {
                 self.act(Action::Say(Notice::Problem(why)));
@@ -107,11 +122,19 @@ impl App {
     }
 
     pub fn input(&mut self, event: &Event) {
-        let key = match event {
-            Event::Key(key) => Key::pressed(*key),
-            Event::Mouse(mouse) => Key::mouse(*mouse),
-            _ => None,
-        };
+        match event {
+            // Over a slow link, Esc and the key after it arrive together, and look like Alt.
+            Event::Key(key) if key.modifiers.contains(KeyModifiers::ALT) => {
+                self.press(Some(Key::Esc));
+                self.press(Key::pressed(*key));
+            }
+            Event::Key(key) => self.press(Key::pressed(*key)),
+            Event::Mouse(mouse) => self.press(Key::mouse(*mouse)),
+            _ => {}
+        }
+    }
+
+    fn press(&mut self, key: Option<Key>) {
         let Some(key) = key else { return };
         self.notice = None;
         let action = match self.dialog.take() {
@@ -220,8 +243,8 @@ impl App {
         if is_stale {
             buffer.set_style(body, theme::MUTED);
         }
-        if !self.pages.is_empty() {
-            hints.insert(0, ("Esc", "back"));
+        if !self.pages.is_empty() && hints.iter().all(|(key, _)| *key != "Esc") {
+ hints.insert(0, ("Esc", "back"));
         }
         match (&mut self.dialog, &self.notice) {
             (Some(dialog), _) => dialog.draw(buffer, body, foot),

@@ -2,6 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Rect};
+use ratatui::style::Modifier;
 use ratatui::widgets::{Clear, Widget};
 
 use crate::chrome::footer;
@@ -10,7 +11,7 @@ use crate::text::{self, Row, put, row, span};
 use crate::theme::{CRITICAL, HEADING, MUTED, PLAIN, badge};
 use crate::views::Action;
 
-const WIDTH: u16 = 76;
+const WIDTH: u16 = 80;
 
 /// Turns what was typed into an action, or says what is wrong with it.
 type Accept = Box<dyn Fn(&str) -> Result<Action, String>>;
@@ -198,7 +199,7 @@ impl Dialog {
         };
         let height = Constraint::Length(rows.len().min(room) as u16 + 2);
         let area = body.centered(Constraint::Length(outer), height);
-        buffer.set_style(body, MUTED);
+        buffer.set_style(body, MUTED.remove_modifier(Modifier::all()));
         Clear.render(area, buffer);
         let inside = text::panel(buffer, area, &self.title, Row::default());
         text::put_all(buffer, inside, &rows);

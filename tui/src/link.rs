@@ -12,6 +12,8 @@ use crate::Answer;
 pub type Backend = Arc<dyn Fn(Request) -> Answer + Send + Sync>;
 
 const INTERVAL: Duration = Duration::from_millis(400);
+/// Plans and details are worked out for the asker, and change slowly.
+const SLOW_INTERVAL: Duration = Duration::from_secs(2);
 /// A costly question is asked less often: this many times its cost apart, up to the longest wait.
 const REST_FACTOR: u32 = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
@@ -47,6 +49,7 @@ impl Lane {
         let (request, now) = (wanted.filter(|_| self.busy_since.is_none())?, Instant::now());
         let subject = Some(match &request {
             Request::Logs(query) => Request::Logs(LogQuery { seen: None, ..query.clone() }),
+            Request::News { .. } => Request::Report,
             other => other.clone(),
         });
         if subject == self.asked && now < self.due {
@@ -59,7 +62,9 @@ impl Lane {
 
     pub fn answered(&mut self) {
         let cost = self.busy_since.take().map(|since| since.elapsed()).unwrap_or_default();
-        self.due = Instant::now() + (cost * REST_FACTOR).clamp(INTERVAL, LONGEST_WAIT);
+        let is_slow = matches!(self.asked, Some(Request::Plan(_) | Request::Server { .. }));
+        let interval = if is_slow { SLOW_INTERVAL } else { INTERVAL };
+        self.due = Instant::now() + (cost * REST_FACTOR).clamp(interval, LONGEST_WAIT);
     }
 
     pub fn hurry(&mut self) {

@@ -130,7 +130,7 @@ fn show(
                 Message::Answer(answered) => {
                     let (request, answer) = *answered;
                     match &request {
-                        Request::Report => reports.answered(),
+                        Request::Report | Request::News { .. } => reports.answered(),
                         change if change.writes() => reports.hurry(),
                         _ => details.answered(),
                     }

@@ -129,6 +129,11 @@ pub fn highlight(buffer: &mut Buffer, inside: Rect, y: usize) {
     }
 }
 
+/// Marks only the first `width` columns, since a bar in reverse reads as its opposite.
+pub fn highlight_label(buffer: &mut Buffer, inside: Rect, y: usize, width: usize) {
+    highlight(buffer, Rect { width: inside.width.min(width as u16), ..inside }, y);
+}
+
 /// Draws a titled frame, and gives the space inside it.
 pub fn panel(buffer: &mut Buffer, area: Rect, title: &str, detail: Row) -> Rect {
     Block::bordered().border_type(BorderType::Rounded).border_style(MUTED).render(area, buffer);

@@ -161,7 +161,7 @@ impl Plan {
             text::put(buffer, inside, y, &line);
         }
         if self.focus == Focus::Servers {
-            text::highlight(buffer, inside, self.servers.index() - window.start);
+            text::highlight_label(buffer, inside, self.servers.index() - window.start, name + 2);
         }
         text::footnote(buffer, area, &self.servers.place(list.len()));
     }
@@ -220,7 +220,7 @@ impl Plan {
         }
         let name = model.now().format(&model.zone, "balance-%Y%m%d-%H%M%S.rb");
         let about = format!(
-            "Saves the plan of {} as it stands now. Nothing moves until you run it.",
+            "Saves the plan of {}. Nothing moves until you run the script.",
             count(balance.moves.len(), "move")
         );
         let accept = move |typed: &str| write_script(typed.trim(), &script);

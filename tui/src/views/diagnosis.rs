@@ -287,7 +287,9 @@ pub fn draw_preview(buffer: &mut Buffer, area: Rect, incident: &Incident, model:
     if inside.is_empty() {
         return;
     }
-    let words = Document::new(incident, model, inside.width).headline().explanation().advice();
+    // The list beside it has the title, so a small panel does without.
+    let blank = Document::new(incident, model, inside.width);
+    let words = if inside.height < 20 { blank } else { blank.headline() }.explanation().advice();
     // The timeline gives way, so that the first piece of evidence is always in sight.
     let rows = match usize::from(inside.height).checked_sub(words.rows.len() + 4) {
         None => brief(incident, inside),

@@ -52,11 +52,15 @@ pub fn source(record: &LogRecord, numbered: bool, model: &Model) -> String {
         Daemon::TaskTracker => "tt",
         Daemon::ResourceManager => "rm",
         Daemon::NodeManager => "nm",
-        Daemon::Master => "hm",
+
         other => other.as_str(),
     };
     match (&record.host, record.daemon) {
         (Some(host), Daemon::Unknown) => model.names.label(host),
+        // `rs4 rs` would say no more than `rs4`.
+        (Some(host), own) if host.starts_with(daemon) || host.starts_with(own.as_str()) => {
+            model.names.label(host)
+        }
         (Some(host), _) => format!("{} {daemon}", model.names.label(host)),
         (None, _) => text::file_name(&record.file).to_owned(),
     }

@@ -27,6 +27,8 @@ pub struct Logs {
     /// Set when this shows one place in one file.
     around: Option<ContextQuery>,
     filter: Filter,
+    /// The filter that it was opened with, which Esc goes back to.
+    first_filter: Filter,
     filters_file: Option<PathBuf>,
     marks: Option<Regex>,
     page: LogPage,
@@ -53,7 +55,8 @@ pub struct Logs {
 impl Logs {
     pub fn tail(options: &Options, filter: Filter) -> Logs {
         let filters_file = options.filters_file.clone();
-        Logs { filter, filters_file, limit: FIRST_LIMIT, following: true, ..Logs::default() }
+        let first_filter = filter.clone();
+        Logs { filter, first_filter, filters_file, limit: FIRST_LIMIT, following: true, ..Logs::default() }
     }
 
     pub fn around(query: ContextQuery) -> Logs {
@@ -231,6 +234,7 @@ impl Logs {
             _ if self.filter.is_empty() => {
                 ("Nothing is logged yet.", note.unwrap_or("New records show here."))
             }
+            _ if self.filter == self.first_filter => ("No log of this host is read here.", "H lists the hosts."),
             _ => ("No record matches.", "Esc clears the filter."),
         };
         text::empty(buffer, self.area, what, advice);
@@ -305,7 +309,7 @@ impl View for Logs {
                     Dialog::search(self.filter.regex.as_deref().unwrap_or_default(), accept);
                 return Some(Action::Ask(search.about("a regex to mark; n and N go to it")));
             }
-            Key::Esc if !self.filter.is_empty() => self.set(Setting::Filter(Filter::default())),
+            Key::Esc if self.filter != self.first_filter => self.set(Setting::Filter(self.first_filter.clone())),
             Key::Char(key) if is_tail => {
                 let file = self.filters_file.as_deref();
                 return log_filter::key(key, &self.filter, &self.page, file, model);
@@ -317,18 +321,19 @@ impl View for Logs {
 
     fn hints(&self, model: &Model) -> Vec<Hint> {
         let fold = ("Enter", if self.is_unfolded(self.selected) { "fold" } else { "unfold" });
+        let clear = (self.filter != self.first_filter).then_some(("Esc", "clear"));
         if self.around.is_some() {
             let next = ("n/N", if self.marks.is_some() { "match" } else { "finding" });
             let hints = [("↑↓", "move"), fold, next, ("/", "search"), ("z", "unfold all")];
-            return hints.into_iter().filter(|_| !self.page.records.is_empty()).collect();
+            return clear.into_iter().chain(hints).filter(|_| !self.page.records.is_empty()).collect();
         }
         let follow = ("Space", if self.following { "freeze" } else { "follow" });
         let hints = [
             (!model.at_rest()).then_some(follow),
             Some(("n/N", "finding")),
+            (!self.filter.is_empty()).then_some(("w", "save")),
+            clear,
             Some(if self.following { ("↑", "select") } else { fold }),
-            (!self.filter.is_empty()).then_some(("Esc", "clear")),
-            (!self.filter.is_empty()).then_some(("w", "save filter")),
             (!self.following).then_some(("o", "in its file")),
             Some(("f", "saved filters")),
             Some(("z", "unfold all")),

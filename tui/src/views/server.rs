@@ -15,8 +15,7 @@ use crate::{Answer, names};
 const MOST_INCIDENTS: usize = 5;
 
 pub fn open(node: &Node) -> Action {
-    let name = node.server.name.clone();
-    Action::Open(Box::new(ServerPage { name, detail: Err("Asking…".into()), top: 0, height: 0 }))
+    Action::Open(Box::new(ServerPage::new(node)))
 }
 
 /// Where a server's figures came from, and when.
@@ -34,11 +33,21 @@ pub fn source(node: &Node, model: &Model) -> String {
     }
 }
 
-struct ServerPage {
+pub struct ServerPage {
     name: String,
     detail: Result<ServerDetail, String>,
     top: usize,
     height: usize,
+}
+
+impl ServerPage {
+    pub fn new(node: &Node) -> ServerPage {
+        ServerPage { name: node.server.name.clone(), detail: Err(String::new()), top: 0, height: 0 }
+    }
+
+    pub fn is_of(&self, node: &Node) -> bool {
+        self.name == node.server.name
+    }
 }
 
 fn incidents_of<'a>(node: &'a Node, model: &'a Model) -> impl Iterator<Item = &'a Incident> {
@@ -101,10 +110,10 @@ fn hottest(regions: &[RegionLoad], width: usize) -> Vec<Row> {
         ("Local", 6, |region| region.locality.map(text::percent)),
     ];
     let known = figures.iter().filter(|(.., of)| regions.iter().any(|region| of(region).is_some()));
+    let title = if known.clone().count() > 0 { "Hottest regions" } else { "Regions, load unknown" };
     let room = width.saturating_sub(33 + known.clone().map(|figure| figure.1).sum::<usize>());
     let table = text::widest(regions.iter().filter_map(|r| r.table.as_ref())).max(5).min(room);
-    let mut heading =
-        row([span(left("Hottest regions", 33), HEADING), span(left("Table", table), MUTED)]);
+    let mut heading = row([span(left(title, 33), HEADING), span(left("Table", table), MUTED)]);
     heading.extend(known.clone().map(|(title, width, _)| span(right(title, *width), MUTED)));
     let lines = regions.iter().map(|region| {
         let of = left(region.table.as_deref().unwrap_or("–"), table);
@@ -127,7 +136,7 @@ impl View for ServerPage {
                 "Esc goes back.",
             );
         };
-        let state = row([node.mark(), span(node.state(), node.standing.look().2)]);
+        let state = row([node.mark(), span(node.state(), node.state_style())]);
         let inside = text::panel(buffer, area, &node.server.name, state);
         let width = usize::from(inside.width);
         let mut sections = vec![figures(node, model, width)];
@@ -181,7 +190,8 @@ impl View for ServerPage {
     }
 
     fn wanted(&self, model: &Model) -> Option<Request> {
-        Some(Request::Server { name: model.node(&self.name)?.server.name.clone() })
+        let name = model.node(&self.name)?.server.name.clone();
+        (!model.at_rest() || self.detail.is_err()).then_some(Request::Server { name })
     }
 
     fn answer(&mut self, answer: Answer) {

@@ -5,14 +5,16 @@ use std::cmp::Ordering;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use regionwatch_engine::protocol::Request;
 
+use super::server::ServerPage;
 use super::{Action, Hint, Setting, View, grid, server};
 use crate::cursor::Cursor;
 use crate::key::Key;
 use crate::model::{Model, Node};
-use crate::names;
 use crate::text::{self, Row, left, number, or_dash, right, span};
 use crate::theme::{BOLD, HEADING, MUTED, PLAIN, WARNING};
+use crate::{Answer, names};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Column {
@@ -59,7 +61,7 @@ impl Column {
             Locality => "Local",
             Pauses => "Pauses",
             Nic => "NIC",
-            Source => "Source",
+            Source => " Source",
         }
     }
 
@@ -96,7 +98,7 @@ impl Column {
             Regions => figure(node.regions(), PLAIN),
             Bar => text::row(model.bar(node, node.server.regions, width)),
             Trend => text::sparkline(&node.server.request_history, width).into(),
-            Source => span(left(&server::source(node, model), width), MUTED).into(),
+            Source => span(left(&format!(" {}", server::source(node, model)), width), MUTED).into(),
             Locality => figure(or_dash(value, text::percent), PLAIN),
             Pauses | Nic if value > Some(0.0) => figure(or_dash(value, number), WARNING),
             Pauses | Nic | Share => figure(or_dash(value, number), MUTED),
@@ -111,6 +113,7 @@ pub struct Servers {
     search: String,
     sort: Column,
     reversed: bool,
+    preview: Option<ServerPage>,
 }
 
 impl Servers {
@@ -168,6 +171,23 @@ impl Servers {
         columns
     }
 
+    /// Shows the selected server in the room that the table leaves, and gives the table's part.
+    fn draw_preview(
+        &mut self,
+        buffer: &mut Buffer,
+        area: Rect,
+        list: &[&Node],
+        model: &Model,
+    ) -> Rect {
+        let table = (model.nodes.len() + 3).min(usize::from(area.height));
+        let selected = self.cursor.selected(list).filter(|_| table + 9 <= area.height.into());
+        let kept = self.preview.take().filter(|page| selected.is_some_and(|node| page.is_of(node)));
+        self.preview = kept.or_else(|| selected.map(|node| ServerPage::new(node)));
+        let Some(page) = &mut self.preview else { return area };
+        page.draw(buffer, text::below(area, table), model);
+        Rect { height: table as u16, ..area }
+    }
+
     fn sort_by_next(&mut self, step: isize, model: &Model) {
         let sortable: Vec<Column> = known(model).filter(|column| column.sorts()).collect();
         let at = sortable.iter().position(|column| *column == self.sort).unwrap_or(0);
@@ -186,13 +206,14 @@ fn known(model: &Model) -> impl Iterator<Item = Column> {
 
 impl View for Servers {
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, model: &Model) {
+        let list = self.list(model);
+        let area = self.draw_preview(buffer, area, &list, model);
         let mut title = grid::tally(model);
         title.push_span(super::searched(&self.search));
         let inside = text::panel(buffer, area, "Servers", title);
         if model.nodes.is_empty() {
             return grid::draw_none(buffer, inside);
         }
-        let list = self.list(model);
         if self.cursor.selected(&list).is_none() {
             return text::empty(buffer, inside, "No server matches.", "Esc lists them all.");
         }
@@ -220,7 +241,8 @@ impl View for Servers {
         for (y, node) in list[window.clone()].iter().enumerate() {
             text::put(buffer, body, y, &joined(&|column, width| column.cell(node, model, width)));
         }
-        text::highlight(buffer, body, self.cursor.index() - window.start);
+        let label = columns.iter().take(3).map(|(_, width)| width + 1).sum::<usize>() - 1;
+        text::highlight_label(buffer, body, self.cursor.index() - window.start, label);
         let note = match known(model).any(|column| matches!(column, Requests | StoreFiles)) {
             true => "pauses and NIC errors are of the last hour",
             false if model.at_rest() => "--status or --master adds store files and locality",
@@ -253,6 +275,16 @@ impl View for Servers {
         let own =
             [("Enter", "open"), ("s", "sort"), ("r", "reverse"), ("/", "search"), ("L", "logs")];
         own.into_iter().filter(|_| !model.nodes.is_empty()).chain([("Tab", "views")]).collect()
+    }
+
+    fn wanted(&self, model: &Model) -> Option<Request> {
+        self.preview.as_ref()?.wanted(model)
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        if let Some(page) = &mut self.preview {
+            page.answer(answer);
+        }
     }
 
     fn set(&mut self, setting: Setting) {

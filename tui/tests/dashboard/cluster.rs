@@ -226,7 +226,7 @@ pub fn records(count: usize) -> Vec<LogRecord> {
 
 pub fn answer(report: &Report, log: &[LogRecord], request: &Request) -> Response {
     match request {
-        Request::Report => Response::Report(Box::new(report.clone())),
+        Request::Report | Request::News { .. } => Response::Report(Box::new(report.clone())),
         Request::Plan(options) => {
             let balance = plan(&report.servers, options);
             let moves =

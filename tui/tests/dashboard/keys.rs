@@ -187,6 +187,13 @@ fn findings_are_jumped_to_and_stack_traces_unfold() {
 }
 
 #[test]
+fn a_servers_logs_are_one_key_away_and_one_key_back() {
+    let mut desk = desk();
+    assert_eq!(log_query(desk.press("3L")).host.as_deref(), Some("rs3.example.com"));
+    desk.press(ESC).shows("Pauses");
+}
+
+#[test]
 fn matches_are_marked_without_colour() {
     let mut desk = desk();
     let buffer = desk.press("5/sle[p]t\n").buffer();

@@ -40,11 +40,14 @@ impl Desk {
 
     /// One turn of the event loop.
     fn exchange(&mut self) -> &mut Desk {
+        self.buffer();
         let mut requests = self.app.take_changes();
         requests.extend([self.app.wants_report(), self.app.wants_detail()].into_iter().flatten());
         for request in requests {
             self.app.answer(&request, Ok(cluster::answer(&self.report, &self.log, &request)));
-            self.asked.extend(Some(request).filter(|request| *request != Request::Report));
+            if !matches!(request, Request::Report | Request::News { .. }) {
+                self.asked.push(request);
+            }
         }
         self.buffer();
         self

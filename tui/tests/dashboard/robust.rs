@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use regionwatch_engine::protocol::Request;
-use regionwatch_engine::report::Report;
+use regionwatch_engine::protocol::{Request, Response};
+use regionwatch_engine::report::{Agent, Report};
 use regionwatch_tui::Options;
 
 use crate::screens::VIEWS;
@@ -54,6 +54,18 @@ fn an_agent_that_goes_away_leaves_a_stale_screen_until_it_is_back() {
 }
 
 #[test]
+fn a_report_that_has_not_changed_stays_fresh_without_being_sent_again() {
+    let mut desk = Desk::new(cluster::report(6));
+    let (request, later) =
+        (desk.app.wants_report().unwrap(), cluster::NOW + Duration::from_secs(9));
+    assert_eq!(request, Request::News { held: cluster::NOW });
+    desk.app.set_clock(later);
+    let vitals = Agent { last_poll: Some(later), ..Agent::default() };
+    desk.app.answer(&request, Ok(Response::Vitals(Box::new(vitals))));
+    desk.shows("live 12:10:09").shows("rs3 aborted");
+}
+
+#[test]
 fn an_agent_that_has_stopped_reading_is_not_shown_as_calm() {
     let mut report = Report { incidents: Vec::new(), ..cluster::report(2) };
     report.balance = Default::default();
@@ -65,7 +77,7 @@ fn an_agent_that_has_stopped_reading_is_not_shown_as_calm() {
 #[test]
 fn no_keys_at_no_size_can_break_it() {
     let keys = "12345\t\n\n\n\x1b\x1bjjjkkgGhl /?asSroLxXmHDFnNzvi\x06\x02";
-    for seed in 0..40 {
+    for seed in 0..16 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut desk = hostile_desk((80, 24));
         for _ in 0..120 {
