@@ -244,7 +244,7 @@ impl App {
             buffer.set_style(body, theme::MUTED);
         }
         if !self.pages.is_empty() && hints.iter().all(|(key, _)| *key != "Esc") {
- hints.insert(0, ("Esc", "back"));
+            hints.insert(0, ("Esc", "back"));
         }
         match (&mut self.dialog, &self.notice) {
             (Some(dialog), _) => dialog.draw(buffer, body, foot),

@@ -82,12 +82,9 @@ pub fn verdict(buffer: &mut Buffer, area: Rect, model: Option<&Model>, outage: O
         (None, None) => ("? WAITING".into(), MUTED, "Asking the agent.".into(), String::new()),
         (Some(model), None) => judge(model),
     };
-    let mut line = row([span(format!(" {word} "), badge(style)), span(format!(" {what}"), BOLD)]);
-    let rest = span(format!(" {rest}"), MUTED);
-    if line.width() + rest.width().min(16) <= area.width.into() {
-        line.push_span(rest);
-    }
-    put(buffer, area, 0, &line);
+    let (word, rest) = (span(format!(" {word} "), badge(style)), span(format!(" {rest}"), MUTED));
+    let room = usize::from(area.width).saturating_sub(word.width() + rest.width().min(12));
+    put(buffer, area, 0, &row([word, span(text::clip(&format!(" {what}"), room), BOLD), rest]));
 }
 
 fn judge(model: &Model) -> (String, Style, String, String) {

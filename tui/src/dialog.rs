@@ -95,7 +95,14 @@ impl Dialog {
 
     /// Gives the dialog back while it stays open.
     pub fn key(mut self, key: Key) -> (Option<Dialog>, Action) {
-        let key = if self.takes_text() { key } else { key.vi() };
+        // Until narrowing begins, j and k move. A name that starts with one matches without it.
+        let is_browsing = matches!(self.kind, Kind::Pick(_)) && self.typed.is_empty();
+        let key = match key {
+            Key::Char('/') if is_browsing => return (Some(self), Action::Stay),
+            Key::Char('j' | 'k') if is_browsing => key.vi(),
+            _ if self.takes_text() => key,
+            _ => key.vi(),
+        };
         match (&self.kind, key) {
             (Kind::Search { accept, before }, Key::Esc) => {
                 return (None, accept(before).unwrap_or(Action::Stay));

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use ratatui::style::Style;
@@ -196,8 +195,12 @@ impl Model {
     /// The time of day, with the date unless it is plain from the present.
     pub fn when(&self, time: Option<Time>) -> String {
         text::or_dash(time, |time| {
-            let recent = self.now().since(time) < Duration::from_secs(20 * 3600);
-            time.format(&self.zone, if recent { "%H:%M:%S" } else { "%b %d %H:%M" })
+            let pattern = match self.now().since(time).as_secs() / 3600 {
+                ..20 => "%H:%M:%S",
+                20..7200 => "%b %d %H:%M",
+                _ => "%Y-%m-%d %H:%M",
+            };
+            time.format(&self.zone, pattern)
         })
     }
 

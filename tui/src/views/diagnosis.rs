@@ -104,7 +104,12 @@ impl<'a> Document<'a> {
         let axis = times.clone().min().zip(times.max()).filter(|(start, end)| start < end);
         let host = |step: &Step| step.server.as_ref().map_or("".into(), |s| model.names.label(s));
         let host_width = text::widest(steps.iter().map(host)).min(20);
-        let wanted = 16 + host_width + text::widest(steps.iter().map(|step| &step.title)) + 5;
+        let is_long = axis.is_some_and(|(start, end)| end.since(start).as_secs() > 20 * 3600);
+        let time =
+            |step: &Step| if is_long { model.when(step.time) } else { model.clock(step.time) };
+        let time_width = text::widest(steps.iter().map(time));
+        let wanted =
+            8 + time_width + host_width + text::widest(steps.iter().map(|step| &step.title)) + 5;
         let lane_width = self.width.saturating_sub(wanted).clamp(10, 36);
         if let (Some((start, end)), Some(title)) = (axis, self.rows.last_mut()) {
             title.push_span(span(format!("  over {}", text::age(end.since(start))), MUTED));
@@ -112,7 +117,7 @@ impl<'a> Document<'a> {
         for step in steps {
             let (mark, style) = theme::severity(step.severity);
             let mut line = row([
-                span(left(&model.clock(step.time), 9), MUTED),
+                span(left(&time(step), time_width + 1), MUTED),
                 span(left(&host(step), host_width + 1), BOLD),
             ]);
             match axis {

@@ -56,7 +56,14 @@ impl Logs {
     pub fn tail(options: &Options, filter: Filter) -> Logs {
         let filters_file = options.filters_file.clone();
         let first_filter = filter.clone();
-        Logs { filter, first_filter, filters_file, limit: FIRST_LIMIT, following: true, ..Logs::default() }
+        Logs {
+            filter,
+            first_filter,
+            filters_file,
+            limit: FIRST_LIMIT,
+            following: true,
+            ..Logs::default()
+        }
     }
 
     pub fn around(query: ContextQuery) -> Logs {
@@ -218,7 +225,7 @@ impl Logs {
         self.drawn = drawn;
     }
 
-    fn draw_nothing(&self, buffer: &mut Buffer) {
+    fn draw_nothing(&self, buffer: &mut Buffer, model: &Model) {
         let note = self.page.note.as_deref();
         let (what, advice) = match (&self.problem, &self.around) {
             (Some(why), Some(query)) => {
@@ -231,10 +238,16 @@ impl Logs {
             }
             (Some(why), None) => ("The logs cannot be shown.", why.as_str()),
             _ if !self.loaded => ("", "Reading…"),
+            _ if self.filter.is_empty() && model.at_rest() => (
+                "No records to show.",
+                "Scan files or folders, not a pipe or an archive, to page through them.",
+            ),
             _ if self.filter.is_empty() => {
                 ("Nothing is logged yet.", note.unwrap_or("New records show here."))
             }
-            _ if self.filter == self.first_filter => ("No log of this host is read here.", "H lists the hosts."),
+            _ if self.filter == self.first_filter => {
+                ("No log of this host is read here.", "H lists the hosts.")
+            }
             _ => ("No record matches.", "Esc clears the filter."),
         };
         text::empty(buffer, self.area, what, advice);
@@ -261,7 +274,7 @@ impl View for Logs {
         }
         let records = self.page.records.len();
         if records == 0 {
-            self.draw_nothing(buffer);
+            self.draw_nothing(buffer, model);
         } else {
             self.draw_records(buffer, model);
         }
@@ -270,8 +283,11 @@ impl View for Logs {
             Some(note) => note.clone(),
             None if records == 0 => String::new(),
             None if !self.loaded => "reading…".to_owned(),
-            None if self.following => format!("the last {}", text::count(records, "record")),
-            None => format!("{}/{records}", self.selected + 1),
+            None => {
+                let time = self.page.records.get(self.selected).and_then(|record| record.time);
+                let date = time.map(|time| time.format(&model.zone, "%Y-%m-%d · "));
+                format!("{}{}/{records}", date.unwrap_or_default(), self.selected + 1)
+            }
         };
         text::footnote(buffer, area, &note);
     }
@@ -309,7 +325,9 @@ impl View for Logs {
                     Dialog::search(self.filter.regex.as_deref().unwrap_or_default(), accept);
                 return Some(Action::Ask(search.about("a regex to mark; n and N go to it")));
             }
-            Key::Esc if self.filter != self.first_filter => self.set(Setting::Filter(self.first_filter.clone())),
+            Key::Esc if self.filter != self.first_filter => {
+                self.set(Setting::Filter(self.first_filter.clone()))
+            }
             Key::Char(key) if is_tail => {
                 let file = self.filters_file.as_deref();
                 return log_filter::key(key, &self.filter, &self.page, file, model);
@@ -325,7 +343,11 @@ impl View for Logs {
         if self.around.is_some() {
             let next = ("n/N", if self.marks.is_some() { "match" } else { "finding" });
             let hints = [("↑↓", "move"), fold, next, ("/", "search"), ("z", "unfold all")];
-            return clear.into_iter().chain(hints).filter(|_| !self.page.records.is_empty()).collect();
+            return clear
+                .into_iter()
+                .chain(hints)
+                .filter(|_| !self.page.records.is_empty())
+                .collect();
         }
         let follow = ("Space", if self.following { "freeze" } else { "follow" });
         let hints = [

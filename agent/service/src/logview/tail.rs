@@ -48,7 +48,7 @@ pub fn read(
         hosts.extend(reader.origin().host.clone());
         daemons.insert(reader.origin().daemon);
         if filter.wants_file(reader.origin()) {
-            sources.push(Source::new(file, reader));
+            sources.push(Source::new(file, reader, parser.options.now));
         }
     }
     page.hosts = hosts.into_iter().collect();
@@ -130,12 +130,15 @@ struct Source<'a> {
     pending: Vec<(Time, Record)>,
     /// No unread record counts as later than this, which keeps a file in its own order.
     ceiling: Time,
+    written: Time,
 }
 
 impl<'a> Source<'a> {
-    fn new(file: &'a LogFile, reader: Reader) -> Source<'a> {
+    fn new(file: &'a LogFile, reader: Reader, now: Time) -> Source<'a> {
         let is_packed = file.is_packed();
         let ceiling = if is_packed { file.modified } else { file.modified + ZONE_SLACK };
+        // A file written long after the logs end is a copy, whose date says nothing.
+        let written = if file.modified > now + ZONE_SLACK { Time(0) } else { file.modified };
         let (end, chunk, pending) = (file.len, FIRST_CHUNK, Vec::new());
         Source {
             file,
@@ -148,6 +151,7 @@ impl<'a> Source<'a> {
             chunk,
             pending,
             ceiling,
+            written,
         }
     }
 
@@ -222,7 +226,7 @@ impl<'a> Source<'a> {
         self.chunk = (self.chunk * 2).min(LARGEST_CHUNK);
 
         // A record without a time goes with the one above it, or by when the file was written.
-        let mut time = records.iter().find_map(|record| record.time).unwrap_or(self.file.modified);
+        let mut time = records.iter().find_map(|record| record.time).unwrap_or(self.written);
         for record in records.into_iter().filter(|record| !record.text.is_empty()) {
             time = record.time.unwrap_or(time);
             self.pending.push((time, record));

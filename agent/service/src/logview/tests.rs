@@ -169,6 +169,16 @@ fn logs_without_times_or_line_breaks_are_shown() {
 }
 
 #[test]
+fn lines_without_a_time_are_the_newest_only_if_their_file_is_no_copy() {
+    let mut logs = Logs::new();
+    logs.watch("a.out", "open files 1024\n");
+    logs.watch(RS1, chatter(0..2));
+    assert_eq!(texts(&logs.tail(LogQuery::default()))[2], "open files 1024");
+    logs.parser.options.now = Time(1_714_564_802_000);
+    assert_eq!(texts(&logs.tail(LogQuery::default()))[0], "open files 1024");
+}
+
+#[test]
 fn evidence_is_found_wherever_rotation_has_put_it() {
     let evidence = stamped(700_000, PAUSE);
     let log = chatter(0..700) + &evidence + "    at a.B.c(B.java:1)\n" + &chatter(701..1400);
