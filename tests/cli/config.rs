@@ -22,6 +22,8 @@ fn each_mistake_is_shown_with_its_line() {
         ("[http]\nread_token_file = 't'\nlisten = '0.0.0.0:9460'\n", 3, "in the clear"),
         ("[http]\ncert_file = 'c.pem'\n", 2, "key_file"),
         ("\n\ncluster = prod\n", 3, "cluster = prod"),
+        ("cluster =\u{a0}'prod'\n", 1, "no-break"),
+        ("cluster = “prod”\n", 1, "curly quotes"),
     ] {
         let message = check(content).error();
         assert_contains(&message, &format!("site.toml, line {line}:"));
@@ -36,6 +38,18 @@ fn a_file_saved_on_windows_is_read() {
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_contains(&check(utf16).success(), "is valid");
     assert_contains(&check(b"# Z\xfcrich\ncluster = 'prod'\n").success(), "is valid");
+}
+
+#[test]
+fn a_value_in_another_encoding_is_refused_not_garbled() {
+    let message = check(b"# Z\xfcrich\ncluster = 'Z\xfcrich'\n").error();
+    assert_contains(&message, "line 2: a value is not UTF-8");
+}
+
+#[test]
+fn a_quoted_line_gives_no_password_away() {
+    let message = check("[email]\npassword = \"hunter2\"\n").error();
+    assert!(message.contains("line 2") && !message.contains("hunter2"), "{message}");
 }
 
 #[test]

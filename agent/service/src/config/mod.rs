@@ -113,6 +113,7 @@ impl Config {
 
     /// `name` is what errors call the text.
     pub fn parse(text: &str, name: &str) -> anyhow::Result<Config> {
+        mistake::check_encoding(name, text)?;
         let config: Config = toml::from_str(text)
             .map_err(|error| mistake::point_at(name, text, error.span(), error.message()))?;
         config.check().map_err(|mistake| mistake.locate(name, text))?;
