@@ -119,7 +119,7 @@ impl<'s, 'a> Story<'s, 'a> {
             servers: without_bare_hosts(distinct(
                 servers.filter_map(|member| member.subject.name.clone()),
             )),
-            start: self.members.iter().filter_map(|member| start_of(member)).min(),
+            start: self.members.iter().filter_map(|member| member.shown_start()).min(),
             last_evidence: self.members.iter().filter_map(|member| member.episode.last).max(),
             end,
             explanation: self.explanation(&notes, &values),
@@ -216,7 +216,8 @@ impl<'s, 'a> Story<'s, 'a> {
             .into_iter()
             .flat_map(|outcome| outcome.advice(self.scene).into_iter().take(1));
         let for_outcome = for_outcome.filter(|_| !self.outcome.is_some_and(Sighting::is_death));
-        let mut advice = distinct(noted.chain(self.root.advice(self.scene)).chain(for_outcome));
+        let own = self.root.advice(self.scene).into_iter().take(MAX_ADVICE / 2);
+        let mut advice = distinct(own.chain(noted).chain(for_outcome));
         advice.truncate(MAX_ADVICE);
         advice
     }
@@ -231,18 +232,18 @@ impl<'s, 'a> Story<'s, 'a> {
         kept.sort_unstable();
         kept.truncate(MAX_STEPS);
         kept.sort_unstable_by_key(|(_, at)| *at);
-        let step = |member: &Sighting| Step {
-            time: start_of(member),
-            last: member.episode.last,
-            server: member.subject.name.clone(),
-            signature: member.signature.id.clone(),
-            family: member.family().to_owned(),
-            severity: member.episode.severity,
-            title: member.title(self.scene),
-            count: member.episode.count,
-            evidence: member.episode.evidence.clone(),
-        };
-        kept.into_iter().map(|(_, at)| step(self.members[at])).collect()
+        let mut steps: Vec<Step> = Vec::new();
+        for step in kept.into_iter().map(|(_, at)| self.members[at].step(self.scene)) {
+            // A daemon says that it aborts in several ways.
+            let is_echo = |earlier: &&mut Step| {
+                (&earlier.title, &earlier.server) == (&step.title, &step.server) && earlier.signature != step.signature
+            };
+            match steps.iter_mut().find(is_echo) {
+                Some(earlier) => earlier.evidence.extend(step.evidence.into_iter().take(1)),
+                None => steps.push(step),
+            }
+        }
+        steps
     }
 
     fn fits(&self, note: &Note, values: &Fields) -> bool {
@@ -297,6 +298,10 @@ impl<'s, 'a> Story<'s, 'a> {
             "lost_regions",
             dead.iter().filter_map(|name| self.scene.cluster.regions_when_lost(name)).sum(),
         );
+        let mut dead = self.members.iter().filter(|member| member.alarming && member.is_death());
+        if let Some(down) = dead.find(|dead| recovery::end_of(dead, self.scene).is_none()) {
+            values.set("down_host", down.who(self.scene));
+        }
         if let Some(datanode) = self.common_datanode() {
             values.set("common_datanode", datanode);
         }
@@ -318,12 +323,6 @@ impl<'s, 'a> Story<'s, 'a> {
         let only = common.next().filter(|_| common.next().is_none() && pipelines.len() > 1)?;
         Some(self.scene.hosts.spoken(only))
     }
-}
-
-/// An estimate is good enough to join by, but not to show.
-fn start_of(sighting: &Sighting) -> Option<regionwatch_patterns::Time> {
-    let first = sighting.episode.first?;
-    if sighting.episode.hold.is_some() { Some(first) } else { sighting.began() }
 }
 
 fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {

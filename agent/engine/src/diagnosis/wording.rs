@@ -1,9 +1,10 @@
 //! Fills the catalogue's wording with what was found.
 
-use regionwatch_patterns::{Advice, Daemon, Fields, Trait, spoken};
+use regionwatch_patterns::{Advice, Daemon, Fields, Time, Trait, spoken};
 
 use super::Scene;
 use super::sighting::Sighting;
+use crate::report::Step;
 
 /// Replaces each `{name}` and `{name|fallback}`. None if a value is missing and has no fallback.
 pub fn fill(template: &str, values: &Fields) -> Option<String> {
@@ -86,6 +87,31 @@ impl Sighting<'_> {
 
     pub fn title(&self, scene: &Scene) -> String {
         fill_anyway(&self.signature.title, &self.values(scene))
+    }
+
+    /// An estimate is good enough to join by, but not to show.
+    pub fn shown_start(&self) -> Option<Time> {
+        let first = self.episode.first?;
+        if self.episode.hold.is_some() { Some(first) } else { self.began() }
+    }
+
+    pub fn step(&self, scene: &Scene) -> Step {
+        let episode = &self.episode;
+        let mut title = self.signature.title.clone();
+        if episode.count > 1 {
+            title = title.replace("for {duration}", "for up to {duration}");
+        }
+        Step {
+            time: self.shown_start(),
+            last: episode.last,
+            server: self.subject.name.clone(),
+            signature: self.signature.id.clone(),
+            family: self.family().to_owned(),
+            severity: episode.severity,
+            title: fill_anyway(&title, &self.values(scene)),
+            count: episode.count,
+            evidence: episode.evidence.clone(),
+        }
     }
 
     /// The advice that fits the HBase version, and for which the record gave the values.

@@ -1,4 +1,4 @@
-//! How many warning and critical records each minute had, for the dashboard's chart.
+//! How many warning and critical records each ten seconds had, for the dashboard's chart.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::report::Activity;
 
-const MINUTE: i64 = 60_000;
-const MAX_MINUTES: usize = 5000;
+const SLOT_SECONDS: i64 = 10;
+const SLOT: i64 = SLOT_SECONDS * 1000;
+const SLOTS_AN_HOUR: i64 = 3600 / SLOT_SECONDS;
+const MAX_SLOTS: usize = 10_000;
 const STEPS: i64 = 60;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,32 +20,33 @@ pub struct ActivityLog(BTreeMap<i64, (u64, u64)>);
 impl ActivityLog {
     pub fn add(&mut self, event: &Event, severity: Severity) {
         let Some(time) = event.time.filter(|_| severity > Severity::Info) else { return };
-        let (warning, critical) = self.0.entry(time.0.div_euclid(MINUTE)).or_default();
+        let (warning, critical) = self.0.entry(time.0.div_euclid(SLOT)).or_default();
         let total = if severity == Severity::Critical { critical } else { warning };
         *total = total.saturating_add(event.count);
-        if self.0.len() > MAX_MINUTES {
+        if self.0.len() > MAX_SLOTS {
             self.0.pop_first();
         }
     }
 
     pub fn forget_before(&mut self, time: Time) {
-        self.0 = self.0.split_off(&time.0.div_euclid(MINUTE));
+        self.0 = self.0.split_off(&time.0.div_euclid(SLOT));
     }
 
-    /// The hour up to `end`, or with `whole` as long as it takes to show everything.
+    /// From the first activity up to `end`. Unless `whole` is set, that is an hour at most.
     pub fn chart(&self, end: Time, whole: bool) -> Activity {
-        let last = end.0.div_euclid(MINUTE);
-        let first = self.0.keys().next().filter(|_| whole).map_or(last, |first| last.min(*first));
+        let last = end.0.div_euclid(SLOT);
+        let earliest = if whole { i64::MIN } else { last - SLOTS_AN_HOUR + 1 };
+        let first = self.0.keys().next().map_or(last, |first| (*first).clamp(earliest, last));
         let step = (last - first) / STEPS + 1;
         let start = last + 1 - step * STEPS;
         let mut chart = Activity {
-            start: Some(Time(start.saturating_mul(MINUTE))),
-            step_seconds: step as u64 * 60,
+            start: Some(Time(start.saturating_mul(SLOT))),
+            step_seconds: (step * SLOT_SECONDS) as u64,
             warning: vec![0; STEPS as usize],
             critical: vec![0; STEPS as usize],
         };
-        for (minute, (warning, critical)) in self.0.range(start..=last) {
-            let index = ((minute - start) / step) as usize;
+        for (slot, (warning, critical)) in self.0.range(start..=last) {
+            let index = ((slot - start) / step) as usize;
             chart.warning[index] += warning;
             chart.critical[index] += critical;
         }

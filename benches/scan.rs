@@ -1,0 +1,187 @@
+//! `scan` beside ripgrep, mtail and lnav, in one run. `docs/performance.md` has the method.
+//!
+//! cargo bench --bench scan -- LOG_FOLDER PATTERN_FILE
+
+use std::ffi::OsStr;
+use std::fmt::Write as _;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_regionwatch");
+const CORPUS: u64 = 400_000_000;
+const GENERATED: usize = 200_000_000;
+/// mtail and lnav take seconds for this much.
+const SLICE: usize = 10_000_000;
+const RUNS: usize = 7;
+
+#[derive(Clone, Copy)]
+struct Cost {
+    cpu: f64,
+    wall: f64,
+    peak_mib: f64,
+}
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    match &args[..] {
+        [flag, command @ ..] if flag == "--measure" => measure_child(command),
+        [logs, patterns] => compare(Path::new(logs), Path::new(patterns)),
+        _ => bail!("usage: cargo bench --bench scan -- LOG_FOLDER PATTERN_FILE"),
+    }
+}
+
+fn compare(logs: &Path, patterns: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let at = |name: &str| scratch.path().join(name);
+    let files = files_in(logs)?;
+    let all: Vec<u8> = files.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    ensure!(!all.is_empty(), "{} holds no logs", logs.display());
+    let copies = CORPUS.div_ceil(all.len() as u64) as usize;
+    copy(logs, &files, &at("many"), 0..copies)?;
+    fs::write(at("big.log"), all.repeat(copies))?;
+    fs::write(at("quiet.log"), generate(GENERATED, quiet_record))?;
+    fs::write(at("storm.log"), generate(GENERATED, storm_record))?;
+    fs::write(at("small.log"), generate(20_000, storm_record))?;
+    fs::write(at("slice.log"), &all[..all.len().min(SLICE)])?;
+
+    let scan = |cores: &str, input: &str| line(&[&"taskset", &"-c", &cores, &BINARY, &"scan", &"--json", &at(input)]);
+    let rg = |input: &str| {
+        line(&[&"rg", &"-j1", &"--no-mmap", &"--no-unicode", &"-a", &"-c", &"-f", &patterns, &at(input)])
+    };
+    println!("Medians of {RUNS} runs, taken in turn. Real logs: {} MB.\n", all.len() * copies / 1_000_000);
+    println!("| Input | ripgrep CPU | scan CPU | Ratio | Wall, 1 core | Wall, 2 cores | Ratio | Peak memory |");
+    println!("|---|---|---|---|---|---|---|---|");
+    for input in ["many", "big.log", "quiet.log", "storm.log"] {
+        let [peer, one, two] = medians([rg(input), scan("0", input), scan("0,1", input)], RUNS)?;
+        println!(
+            "| {input} | {:.2} s | {:.2} s | {:.2} | {:.2} s | {:.2} s | {:.2} | {:.0} MiB |",
+            peer.cpu, two.cpu, two.cpu / peer.cpu, one.wall, two.wall, two.wall / one.wall, two.peak_mib
+        );
+    }
+
+    let [small] = medians([scan("0,1", "small.log")], 3 * RUNS)?;
+    println!("\nA 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
+
+    copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
+    let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 3)?;
+    println!("Ten times the input: {:.1} times the time, {:.0} MiB", tenfold.wall / once.wall, tenfold.peak_mib);
+
+    fs::write(at("patterns.mtail"), mtail_program(&fs::read_to_string(patterns)?))?;
+    let (program, slice) = (at("patterns.mtail"), at("slice.log"));
+    let lnav_home = format!("HOME={}", scratch.path().display());
+    let filter = format!(":filter-in {}", fs::read_to_string(patterns)?.lines().collect::<Vec<_>>().join("|"));
+    let costs = medians(
+        [
+            scan("0,1", "slice.log"),
+            rg("slice.log"),
+            line(&[&"mtail", &"-one_shot", &"-logtostderr", &"-progs", &program, &"-logs", &slice]),
+            line(&[&"env", &lnav_home, &"lnav", &"-n", &"-c", &filter, &slice]),
+        ],
+        3,
+    )?;
+    println!("\n| On a {} MB slice | CPU | Peak memory |\n|---|---|---|", SLICE / 1_000_000);
+    for (name, cost) in ["scan", "ripgrep", "mtail", "lnav"].into_iter().zip(costs) {
+        println!("| {name} | {:.2} s | {:.0} MiB |", cost.cpu, cost.peak_mib);
+    }
+    Ok(())
+}
+
+fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<std::ffi::OsString> {
+    words.iter().map(|word| word.as_ref().to_owned()).collect()
+}
+
+/// Runs the commands in turn, so that a disturbance touches them all.
+fn medians<const N: usize>(commands: [Vec<std::ffi::OsString>; N], runs: usize) -> Result<[Cost; N]> {
+    let mut costs: [Vec<Cost>; N] = std::array::from_fn(|_| Vec::new());
+    for _ in 0..runs {
+        for (command, costs) in commands.iter().zip(&mut costs) {
+            // A process of its own, because the kernel keeps one peak for all of a parent's children.
+            let output = Command::new(std::env::current_exe()?).arg("--measure").args(command).output()?;
+            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let [cpu, wall, peak_mib]: [f64; 3] = serde_json::from_slice(&output.stdout)?;
+            costs.push(Cost { cpu, wall, peak_mib });
+        }
+    }
+    Ok(costs.map(|costs| {
+        let median = |of: fn(&Cost) -> f64| {
+            let mut values: Vec<f64> = costs.iter().map(of).collect();
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
+        };
+        Cost { cpu: median(|c| c.cpu), wall: median(|c| c.wall), peak_mib: median(|c| c.peak_mib) }
+    }))
+}
+
+fn measure_child(command: &[String]) -> Result<()> {
+    let start = Instant::now();
+    let mut child = Command::new(&command[0]);
+    let status = child.args(&command[1..]).stdout(Stdio::null()).status();
+    let status = status.with_context(|| format!("cannot run {}; is it installed?", command[0]))?;
+    let wall = start.elapsed().as_secs_f64();
+    // ripgrep exits with 1 when nothing matches.
+    ensure!(status.success() || command[0] == "rg" && status.code() == Some(1), "{command:?}: {status}");
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
+    println!("[{cpu}, {wall}, {}]", usage.max_rss() as f64 / 1024.0);
+    Ok(())
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        let path = entry?.path();
+        files.extend(if path.is_dir() { files_in(&path)? } else { vec![path] });
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn copy(root: &Path, files: &[PathBuf], to: &Path, copies: std::ops::Range<usize>) -> Result<()> {
+    for (number, file) in copies.flat_map(|number| files.iter().map(move |file| (number, file))) {
+        let target = to.join(number.to_string()).join(file.strip_prefix(root)?);
+        fs::create_dir_all(target.parent().context("a file has a folder")?)?;
+        fs::write(target, fs::read(file)?)?;
+    }
+    Ok(())
+}
+
+/// A thousand records a second.
+fn generate(size: usize, record: fn(usize) -> String) -> String {
+    let mut log = String::with_capacity(size + 1000);
+    for n in 0.. {
+        if log.len() >= size {
+            break;
+        }
+        let (hour, minute, second) = (n / 3_600_000, n / 60_000 % 60, n / 1000 % 60);
+        let _ = writeln!(log, "2024-03-05T{hour:02}:{minute:02}:{second:02},{:03} {}", n % 1000, record(n));
+    }
+    log
+}
+
+fn quiet_record(n: usize) -> String {
+    match n % 3 {
+        0 => format!("INFO  [LruBlockCacheStatsExecutor] hfile.LruBlockCache: totalSize=3.1 GB, blockCount={n}, hitRatio=97.2%"),
+        1 => format!("INFO  [regionserver/db7:16020.logRoller] wal.AbstractFSWAL: Rolled WAL /hbase/WALs/db7.{n} with entries=812"),
+        _ => format!("DEBUG [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] ipc.RpcServer: callId: {n} service: ClientService"),
+    }
+}
+
+fn storm_record(n: usize) -> String {
+    match n % 3 {
+        0 => format!("INFO  [regionserver/db7:16020.leaseChecker] regionserver.RSRpcServices: Scanner lease {n} expired clientIPAndPort=192.0.2.9:4{:04}, userName=etl, regionInfo=orders,k,1.{:032x}.", n % 9999, n % 40),
+        1 => format!("WARN  [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] regionserver.HRegion: Region is too busy due to exceeding memstore size limit.\norg.apache.hadoop.hbase.RegionTooBusyException: Over memstore limit=512.0 M, regionName={:032x}, server=db7,16020,1709625601000\n\tat org.apache.hadoop.hbase.regionserver.HRegion.checkResources(HRegion.java:4965)\n\tat org.apache.hadoop.hbase.regionserver.HRegion.batchMutate(HRegion.java:4526)", n % 40),
+        _ => format!("INFO  [sync.2] wal.AbstractFSWAL: Slow sync cost: {} ms, current pipeline: [DatanodeInfoWithStorage[192.0.2.8:9866,DS-1,DISK]]", 100 + n % 3000),
+    }
+}
+
+/// One counter for each pattern.
+fn mtail_program(patterns: &str) -> String {
+    let rule = |(n, pattern): (usize, &str)| format!("counter p{n}\n/{}/ {{\n  p{n}++\n}}\n", pattern.replace('/', "\\/"));
+    patterns.lines().filter(|line| !line.is_empty()).enumerate().map(rule).collect()
+}
