@@ -50,18 +50,41 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     fs::write(at("small.log"), generate(20_000, storm_record))?;
     fs::write(at("slice.log"), &all[..all.len().min(SLICE)])?;
 
-    let scan = |cores: &str, input: &str| line(&[&"taskset", &"-c", &cores, &BINARY, &"scan", &"--json", &at(input)]);
-    let rg = |input: &str| {
-        line(&[&"rg", &"-j1", &"--no-mmap", &"--no-unicode", &"-a", &"-c", &"-f", &patterns, &at(input)])
+    let scan = |cores: &str, input: &str| {
+        line(&[&"taskset", &"-c", &cores, &BINARY, &"scan", &"--json", &at(input)])
     };
-    println!("Medians of {RUNS} runs, taken in turn. Real logs: {} MB.\n", all.len() * copies / 1_000_000);
-    println!("| Input | ripgrep CPU | scan CPU | Ratio | Wall, 1 core | Wall, 2 cores | Ratio | Peak memory |");
+    let rg = |input: &str| {
+        line(&[
+            &"rg",
+            &"-j1",
+            &"--no-mmap",
+            &"--no-unicode",
+            &"-a",
+            &"-c",
+            &"-f",
+            &patterns,
+            &at(input),
+        ])
+    };
+    println!(
+        "Medians of {RUNS} runs, taken in turn. Real logs: {} MB.\n",
+        all.len() * copies / 1_000_000
+    );
+    println!(
+        "| Input | ripgrep CPU | scan CPU | Ratio | Wall, 1 core | Wall, 2 cores | Ratio | Peak memory |"
+    );
     println!("|---|---|---|---|---|---|---|---|");
     for input in ["many", "big.log", "quiet.log", "storm.log"] {
         let [peer, one, two] = medians([rg(input), scan("0", input), scan("0,1", input)], RUNS)?;
         println!(
             "| {input} | {:.2} s | {:.2} s | {:.2} | {:.2} s | {:.2} s | {:.2} | {:.0} MiB |",
-            peer.cpu, two.cpu, two.cpu / peer.cpu, one.wall, two.wall, two.wall / one.wall, two.peak_mib
+            peer.cpu,
+            two.cpu,
+            two.cpu / peer.cpu,
+            one.wall,
+            two.wall,
+            two.wall / one.wall,
+            two.peak_mib
         );
     }
 
@@ -70,12 +93,19 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
 
     copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
     let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 3)?;
-    println!("Ten times the input: {:.1} times the time, {:.0} MiB", tenfold.wall / once.wall, tenfold.peak_mib);
+    println!(
+        "Ten times the input: {:.1} times the time, {:.0} MiB",
+        tenfold.wall / once.wall,
+        tenfold.peak_mib
+    );
 
     fs::write(at("patterns.mtail"), mtail_program(&fs::read_to_string(patterns)?))?;
     let (program, slice) = (at("patterns.mtail"), at("slice.log"));
     let lnav_home = format!("HOME={}", scratch.path().display());
-    let filter = format!(":filter-in {}", fs::read_to_string(patterns)?.lines().collect::<Vec<_>>().join("|"));
+    let filter = format!(
+        ":filter-in {}",
+        fs::read_to_string(patterns)?.lines().collect::<Vec<_>>().join("|")
+    );
     let costs = medians(
         [
             scan("0,1", "slice.log"),
@@ -97,12 +127,16 @@ fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<std::ffi::OsString> {
 }
 
 /// Runs the commands in turn, so that a disturbance touches them all.
-fn medians<const N: usize>(commands: [Vec<std::ffi::OsString>; N], runs: usize) -> Result<[Cost; N]> {
+fn medians<const N: usize>(
+    commands: [Vec<std::ffi::OsString>; N],
+    runs: usize,
+) -> Result<[Cost; N]> {
     let mut costs: [Vec<Cost>; N] = std::array::from_fn(|_| Vec::new());
     for _ in 0..runs {
         for (command, costs) in commands.iter().zip(&mut costs) {
             // A process of its own, because the kernel keeps one peak for all of a parent's children.
-            let output = Command::new(std::env::current_exe()?).arg("--measure").args(command).output()?;
+            let output =
+                Command::new(std::env::current_exe()?).arg("--measure").args(command).output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             let [cpu, wall, peak_mib]: [f64; 3] = serde_json::from_slice(&output.stdout)?;
             costs.push(Cost { cpu, wall, peak_mib });
@@ -125,7 +159,10 @@ fn measure_child(command: &[String]) -> Result<()> {
     let status = status.with_context(|| format!("cannot run {}; is it installed?", command[0]))?;
     let wall = start.elapsed().as_secs_f64();
     // ripgrep exits with 1 when nothing matches.
-    ensure!(status.success() || command[0] == "rg" && status.code() == Some(1), "{command:?}: {status}");
+    ensure!(
+        status.success() || command[0] == "rg" && status.code() == Some(1),
+        "{command:?}: {status}"
+    );
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     let cpu = (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6;
     println!("[{cpu}, {wall}, {}]", usage.max_rss() as f64 / 1024.0);
@@ -134,7 +171,9 @@ fn measure_child(command: &[String]) -> Result<()> {
 
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+    for entry in
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
         let path = entry?.path();
         files.extend(if path.is_dir() { files_in(&path)? } else { vec![path] });
     }
@@ -159,29 +198,52 @@ fn generate(size: usize, record: fn(usize) -> String) -> String {
             break;
         }
         let (hour, minute, second) = (n / 3_600_000, n / 60_000 % 60, n / 1000 % 60);
-        let _ = writeln!(log, "2024-03-05T{hour:02}:{minute:02}:{second:02},{:03} {}", n % 1000, record(n));
+        let _ = writeln!(
+            log,
+            "2024-03-05T{hour:02}:{minute:02}:{second:02},{:03} {}",
+            n % 1000,
+            record(n)
+        );
     }
     log
 }
 
 fn quiet_record(n: usize) -> String {
     match n % 3 {
-        0 => format!("INFO  [LruBlockCacheStatsExecutor] hfile.LruBlockCache: totalSize=3.1 GB, blockCount={n}, hitRatio=97.2%"),
-        1 => format!("INFO  [regionserver/db7:16020.logRoller] wal.AbstractFSWAL: Rolled WAL /hbase/WALs/db7.{n} with entries=812"),
-        _ => format!("DEBUG [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] ipc.RpcServer: callId: {n} service: ClientService"),
+        0 => format!(
+            "INFO  [LruBlockCacheStatsExecutor] hfile.LruBlockCache: totalSize=3.1 GB, blockCount={n}, hitRatio=97.2%"
+        ),
+        1 => format!(
+            "INFO  [regionserver/db7:16020.logRoller] wal.AbstractFSWAL: Rolled WAL /hbase/WALs/db7.{n} with entries=812"
+        ),
+        _ => format!(
+            "DEBUG [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] ipc.RpcServer: callId: {n} service: ClientService"
+        ),
     }
 }
 
 fn storm_record(n: usize) -> String {
     match n % 3 {
-        0 => format!("INFO  [regionserver/db7:16020.leaseChecker] regionserver.RSRpcServices: Scanner lease {n} expired clientIPAndPort=192.0.2.9:4{:04}, userName=etl, regionInfo=orders,k,1.{:032x}.", n % 9999, n % 40),
-        1 => format!("WARN  [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] regionserver.HRegion: Region is too busy due to exceeding memstore size limit.\norg.apache.hadoop.hbase.RegionTooBusyException: Over memstore limit=512.0 M, regionName={:032x}, server=db7,16020,1709625601000\n\tat org.apache.hadoop.hbase.regionserver.HRegion.checkResources(HRegion.java:4965)\n\tat org.apache.hadoop.hbase.regionserver.HRegion.batchMutate(HRegion.java:4526)", n % 40),
-        _ => format!("INFO  [sync.2] wal.AbstractFSWAL: Slow sync cost: {} ms, current pipeline: [DatanodeInfoWithStorage[192.0.2.8:9866,DS-1,DISK]]", 100 + n % 3000),
+        0 => format!(
+            "INFO  [regionserver/db7:16020.leaseChecker] regionserver.RSRpcServices: Scanner lease {n} expired clientIPAndPort=192.0.2.9:4{:04}, userName=etl, regionInfo=orders,k,1.{:032x}.",
+            n % 9999,
+            n % 40
+        ),
+        1 => format!(
+            "WARN  [RpcServer.default.FPBQ.Fifo.handler=7,queue=1,port=16020] regionserver.HRegion: Region is too busy due to exceeding memstore size limit.\norg.apache.hadoop.hbase.RegionTooBusyException: Over memstore limit=512.0 M, regionName={:032x}, server=db7,16020,1709625601000\n\tat org.apache.hadoop.hbase.regionserver.HRegion.checkResources(HRegion.java:4965)\n\tat org.apache.hadoop.hbase.regionserver.HRegion.batchMutate(HRegion.java:4526)",
+            n % 40
+        ),
+        _ => format!(
+            "INFO  [sync.2] wal.AbstractFSWAL: Slow sync cost: {} ms, current pipeline: [DatanodeInfoWithStorage[192.0.2.8:9866,DS-1,DISK]]",
+            100 + n % 3000
+        ),
     }
 }
 
 /// One counter for each pattern.
 fn mtail_program(patterns: &str) -> String {
-    let rule = |(n, pattern): (usize, &str)| format!("counter p{n}\n/{}/ {{\n  p{n}++\n}}\n", pattern.replace('/', "\\/"));
+    let rule = |(n, pattern): (usize, &str)| {
+        format!("counter p{n}\n/{}/ {{\n  p{n}++\n}}\n", pattern.replace('/', "\\/"))
+    };
     patterns.lines().filter(|line| !line.is_empty()).enumerate().map(rule).collect()
 }

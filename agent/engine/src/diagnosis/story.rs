@@ -236,7 +236,8 @@ impl<'s, 'a> Story<'s, 'a> {
         for step in kept.into_iter().map(|(_, at)| self.members[at].step(self.scene)) {
             // A daemon says that it aborts in several ways.
             let is_echo = |earlier: &&mut Step| {
-                (&earlier.title, &earlier.server) == (&step.title, &step.server) && earlier.signature != step.signature
+                (&earlier.title, &earlier.server) == (&step.title, &step.server)
+                    && earlier.signature != step.signature
             };
             match steps.iter_mut().find(is_echo) {
                 Some(earlier) => earlier.evidence.extend(step.evidence.into_iter().take(1)),
