@@ -7,8 +7,8 @@ use regionwatch_patterns::Time;
 use super::health::Trouble;
 use super::plan::{Item, Layout, Node, Pile, Step};
 use super::shares::{Share, divide, round};
-use crate::cluster::ServerId;
 use crate::cluster::picture::{Picture, Placed};
+use crate::cluster::{RegionId, ServerId, TableId};
 
 pub struct Member<'a> {
     pub id: ServerId,
@@ -47,6 +47,15 @@ impl Member<'_> {
     fn receives(&self) -> bool {
         !(self.excluded || self.is_sick() || self.is_overloaded())
     }
+}
+
+pub struct Planned {
+    pub region: RegionId,
+    pub table: Option<TableId>,
+    pub from: ServerId,
+    pub to: ServerId,
+    pub size_kib: Option<u32>,
+    pub locality: Option<f32>,
 }
 
 pub struct Judged<'a> {
@@ -127,8 +136,24 @@ impl<'a> Judged<'a> {
         self.members.windows(2).any(|pair| pair[0].limit != pair[1].limit)
     }
 
-    pub fn placed<'p>(&self, step: Step, picture: &Picture<'p>) -> Placed<'p> {
-        picture.regions[self.regions[step.item as usize] as usize]
+    /// The steps, in the cluster's terms.
+    pub fn moves(&self, picture: &Picture) -> impl Iterator<Item = Planned> {
+        let describe = |(step, placed): (&Step, Placed)| Planned {
+            region: *placed.id,
+            table: placed.table,
+            from: placed.server,
+            to: self.members[step.to as usize].id,
+            size_kib: placed.region.figures.and_then(|figures| figures.size_kib),
+            locality: placed.region.figures.and_then(|figures| figures.locality),
+        };
+        // In batches of one short loop for each look-up, so that the cache misses overlap.
+        self.steps.chunks(1024).flat_map(move |steps| {
+            let indices: Vec<u32> =
+                steps.iter().map(|step| self.regions[step.item as usize]).collect();
+            let placed: Vec<Placed> =
+                indices.iter().map(|&at| picture.regions[at as usize]).collect();
+            steps.iter().zip(placed).map(describe).collect::<Vec<_>>()
+        })
     }
 
     /// Whether some regions cannot be planned for, because their replicas cannot be told apart.

@@ -282,29 +282,26 @@ impl Assessment {
     }
 
     fn note_moves(&mut self, picture: &Picture, groups: &[Judged], options: &PlanOptions) {
-        let steps =
-            groups.iter().flat_map(|group| group.steps.iter().map(move |&step| (group, step)));
-        let planned = steps.clone().count();
+        let planned: usize = groups.iter().map(|group| group.steps.len()).sum();
+        let most = options.max_moves.unwrap_or(planned).min(planned);
         let mut gains = vec![0i64; picture.servers.len()];
         let balance = &mut self.balance;
-        balance.moves.reserve_exact(planned.min(options.max_moves.unwrap_or(usize::MAX)));
-        for (group, step) in steps.take(options.max_moves.unwrap_or(usize::MAX)) {
-            let (placed, to) = (group.placed(step, picture), &group.members[step.to as usize]);
-            gains[placed.server as usize] -= 1;
-            gains[to.id as usize] += 1;
-            let server_wide = picture.cluster.servers[placed.server].load.locality;
-            if let Some(figures) = placed.region.figures
-                && let Some(kib) = figures.size_kib
-                && let Some(locality) = figures.locality.map(f64::from).or(server_wide)
+        balance.moves.reserve_exact(most);
+        for step in groups.iter().flat_map(|group| group.moves(picture)).take(most) {
+            gains[step.from as usize] -= 1;
+            gains[step.to as usize] += 1;
+            let server_wide = picture.cluster.servers[step.from].load.locality;
+            if let Some((kib, locality)) =
+                step.size_kib.zip(step.locality.map(f64::from).or(server_wide))
             {
                 *balance.locality_lost_bytes.get_or_insert(0) +=
                     (f64::from(kib) * 1024.0 * locality) as u64;
             }
             balance.moves.push(Move {
-                region: placed.id.to_string(),
-                from: picture.name(placed.server).into(),
-                to: to.name.into(),
-                table: picture.table_of(&placed).map(str::to_owned),
+                region: step.region.to_string(),
+                from: picture.name(step.from).into(),
+                to: picture.name(step.to).into(),
+                table: step.table.map(|table| picture.cluster.tables.name(table).into()),
             });
         }
         balance.moves_deferred = (planned - balance.moves.len()) as u64;

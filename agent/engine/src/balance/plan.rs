@@ -38,6 +38,9 @@ pub struct Item {
     pub size: u32,
 }
 
+/// An item's index, and a copy of it: among a million, looking it up again is the slow part.
+type Offer = (u32, Item);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     pub item: u32,
@@ -215,10 +218,10 @@ impl<'a> Layout<'a> {
         let mut excess: Vec<i64> =
             held.iter().zip(targets).map(|(&h, &t)| h as i64 - t as i64).collect();
         let mut offers = vec![Vec::new(); self.nodes.len()];
-        for item in items.into_iter().filter(|&item| !self.items[item as usize].pinned) {
-            let node = self.homes[item as usize] as usize;
-            if excess[node] > 0 {
-                offers[node].push(item);
+        for at in items {
+            let (node, item) = (self.homes[at as usize] as usize, self.items[at as usize]);
+            if excess[node] > 0 && !item.pinned {
+                offers[node].push((at, item));
             }
         }
         for (node, offers) in offers.iter_mut().enumerate() {
@@ -236,16 +239,16 @@ impl<'a> Layout<'a> {
         let mut passed_over = vec![VecDeque::new(); self.nodes.len()];
         while let Some((_, Reverse(from))) = givers.pop() {
             let first_try = offers[from].pop();
-            let Some(item) = first_try.or_else(|| passed_over[from].pop_front()) else { continue };
-            if let Some(to) = self.choose_taker(item, &takers, parts, first_try.is_some()) {
+            let Some(offer) = first_try.or_else(|| passed_over[from].pop_front()) else { continue };
+            if let Some(to) = self.choose_taker(offer, &takers, parts, first_try.is_some()) {
                 takers.remove(&(self.fill(to, 1), to));
-                self.carry(item, to);
+                self.carry(offer, from, to);
                 (excess[from], excess[to]) = (excess[from] - 1, excess[to] + 1);
                 if excess[to] < 0 {
                     takers.insert((self.fill(to, 1), to));
                 }
             } else if first_try.is_some() {
-                passed_over[from].push_back(item);
+                passed_over[from].push_back(offer);
             }
             if excess[from] > 0 {
                 givers.push((self.fill(from, 0), Reverse(from)));
@@ -255,10 +258,11 @@ impl<'a> Layout<'a> {
 
     /// Orders a server's regions so that the best one to move comes last: one of a table that
     /// the server has too much of, then the lowest in locality, then the smallest.
-    fn rank(&self, node: usize, offers: &mut Vec<u32>, part: f64, spread: &BTreeSet<u32>) {
-        let item = |at: u32| &self.items[at as usize];
+    fn rank(&self, node: usize, offers: &mut Vec<Offer>, part: f64, spread: &BTreeSet<u32>) {
+        let item = |at: u32| &offers[at as usize].1;
         let cost = |at: u32| (item(at).locality.to_bits(), item(at).size, at);
-        let mut by_table: Vec<_> = offers.iter().map(|&at| (item(at).table, cost(at))).collect();
+        let mut by_table: Vec<_> =
+            (0..offers.len() as u32).map(|at| (item(at).table, cost(at))).collect();
         by_table.sort_unstable();
         let mut ranked = Vec::with_capacity(offers.len());
         for run in by_table.chunk_by(|a, b| a.0 == b.0) {
@@ -281,19 +285,18 @@ impl<'a> Layout<'a> {
             }
         }
         ranked.sort_unstable();
-        *offers = ranked.into_iter().rev().map(|(_, cost)| cost.2).collect();
+        *offers = ranked.into_iter().rev().map(|(_, cost)| offers[cost.2 as usize]).collect();
     }
 
     /// The least full server that may take a region and is short of its table, or else the one
     /// that has least of that table.
     fn choose_taker(
         &self,
-        at: u32,
+        (at, item): Offer,
         takers: &BTreeSet<(u64, usize)>,
         parts: &[f64],
         avoid_piles: bool,
     ) -> Option<usize> {
-        let item = &self.items[at as usize];
         let siblings = item.replicas.map_or(&[][..], |set| &self.replicas[&set]);
         // Moves are made one at a time, so a host that a sibling is leaving is not free either.
         let clashes = |node: usize| {
@@ -305,10 +308,14 @@ impl<'a> Layout<'a> {
         let mut allowed = takers.iter().map(|&(_, node)| node).filter(|&node| !clashes(node));
         let Some(table) = item.table else { return allowed.next() };
         let regions = self.table_sizes[table as usize];
-        let piles_up = |node: usize| is_pile(self.count(node, table) + 1, regions, parts[node]);
+
         let mut best: Option<(f64, usize)> = None;
-        for node in allowed.filter(|&node| !(avoid_piles && piles_up(node))).take(LOOKAHEAD) {
-            let surplus = self.count(node, table) as f64 - regions as f64 * parts[node];
+        let piles_up = |&(node, held): &(usize, u64)| is_pile(held + 1, regions, parts[node]);
+        let counted = allowed.map(|node| (node, self.count(node, table)));
+        for (node, held) in
+            counted.filter(|taker| !(avoid_piles && piles_up(taker))).take(LOOKAHEAD)
+        {
+            let surplus = held as f64 - regions as f64 * parts[node];
             if surplus < 0.0 {
                 return Some(node);
             } else if best.is_none_or(|(least, _)| surplus < least) {
@@ -318,11 +325,11 @@ impl<'a> Layout<'a> {
         best.map(|(_, node)| node)
     }
 
-    fn carry(&mut self, item: u32, to: usize) {
-        let from = std::mem::replace(&mut self.homes[item as usize], to as u32) as usize;
+    fn carry(&mut self, (at, item): Offer, from: usize, to: usize) {
+        self.homes[at as usize] = to as u32;
         self.held[from] -= 1;
         self.held[to] += 1;
-        if let Some(table) = self.items[item as usize].table {
+        if let Some(table) = item.table {
             *self.tables[from].entry(table).or_default() -= 1;
             *self.tables[to].entry(table).or_default() += 1;
         }
