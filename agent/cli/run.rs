@@ -7,6 +7,8 @@ use regionwatch_service::config::Config;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -36,10 +38,13 @@ fn start_logging() {
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
+    // The NATS client logs every attempt to connect. The agent says once what is wrong.
+    let quiet =
+        Targets::new().with_default(LevelFilter::INFO).with_target("async_nats", LevelFilter::OFF);
     // The journal adds its own times.
     match std::env::var_os("JOURNAL_STREAM") {
-        Some(_) => logger.without_time().init(),
-        None => logger.init(),
+        Some(_) => logger.without_time().finish().with(quiet).init(),
+        None => logger.finish().with(quiet).init(),
     }
 }
 

@@ -4,6 +4,7 @@
 mod agent;
 mod alertmanager;
 mod dashboard;
+mod fleet;
 mod hbase;
 mod host;
 mod mail;

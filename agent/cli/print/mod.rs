@@ -66,6 +66,9 @@ fn headline(page: &mut Page, report: &Report) {
         extent += &format!("; {} skipped", input.skipped.len());
     }
     page.line(&[(style, &verdict), (PLAIN, " "), (DIM, &format!("{extent}."))]);
+    if let Some(fleet) = report.agent.as_ref().and_then(|agent| agent.fleet.as_ref()) {
+        page.line(&[(PLAIN, &fleet.summary())]);
+    }
 }
 
 fn skipped(page: &mut Page, report: &Report) {

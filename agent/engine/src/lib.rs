@@ -7,6 +7,7 @@ pub mod cluster;
 mod condition;
 mod diagnosis;
 mod engine;
+pub mod fleet;
 mod ledger;
 mod memory;
 pub mod nic;

@@ -124,4 +124,7 @@ pub struct LogRecord {
     pub text: String,
     /// The families of the signatures that match it.
     pub families: Vec<String>,
+    /// The fleet node that holds the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod client;
 pub mod config;
 pub mod doctor;
+pub mod fleet;
 pub mod host;
 pub mod logview;
 pub mod net;

@@ -19,6 +19,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     CREATE TABLE logs (id INTEGER PRIMARY KEY, checkpoint TEXT NOT NULL);
 ",
     crate::outbox::SCHEMA,
+    crate::fleet::SCHEMA,
 ]];
 
 /// Pages kept free inside the file, so that commits go on for a while on a full disk.
@@ -92,6 +93,11 @@ impl Store {
     /// Whether the next commit must write everything, and not only what has changed.
     pub fn is_blank(&self) -> bool {
         self.is_blank
+    }
+
+    /// For reading what has been committed.
+    pub fn reader(&self) -> Option<&Connection> {
+        self.connection.as_ref()
     }
 
     pub fn take_set_aside(&mut self) -> Option<SetAside> {

@@ -2,7 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use regionwatch_engine::report::Silence;
+use regionwatch_engine::report::{Duty, Silence};
 use regionwatch_patterns::Time;
 
 use super::{Action, Hint, View, respond};
@@ -31,6 +31,9 @@ fn worries(model: &Model) -> Vec<String> {
         }
         if agent.outbox > 0 {
             worries.push(format!("{} unsent", count(agent.outbox, "alert")));
+        }
+        if agent.fleet.as_ref().is_some_and(|fleet| fleet.duty != Duty::Collector) {
+            worries.push("this host only".into());
         }
         if !agent.silences.is_empty() {
             worries.push(count(agent.silences.len(), "silence"));
@@ -65,6 +68,9 @@ fn facts(model: &Model, width: usize) -> Vec<Row> {
     if let Some(agent) = &model.report.agent {
         if agent.replay {
             rows = text::wrap("Replay of a recorded cluster, sped up.", REPLAY, width);
+        }
+        if let Some(fleet) = &agent.fleet {
+            rows = text::wrap(&fleet.summary(), PLAIN, width);
         }
         facts.extend([
             ("Last record", ago(model, agent.last_record)),

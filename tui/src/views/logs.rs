@@ -311,9 +311,9 @@ impl View for Logs {
             Key::Char('n') => return Some(self.jump(true)),
             Key::Char('N') => return Some(self.jump(false)),
             Key::Char('o') if is_tail => {
-                let LogRecord { file, line, text, .. } =
+                let LogRecord { node, file, line, text, .. } =
                     self.page.records.get(self.selected)?.clone();
-                let query = ContextQuery { node: None, file, line: line.unwrap_or(0), text };
+                let query = ContextQuery { node, file, line: line.unwrap_or(0), text };
                 return Some(Action::Open(Box::new(Logs::around(query))));
             }
             Key::Char('/') if !is_tail => {

@@ -219,6 +219,7 @@ pub fn records(count: usize) -> Vec<LogRecord> {
             line: None,
             text: stamped(time, line),
             families: told.iter().map(|step| step.1.to_owned()).collect(),
+            node: None,
         }
     };
     (0..count).map(record).collect()

@@ -74,6 +74,10 @@ impl Alerter {
         self.history_before.get_or_insert(now - HISTORY);
     }
 
+    pub fn expects_history(&self) -> bool {
+        self.history_before.is_some()
+    }
+
     /// The incidents last shown to [`Alerter::notify`] held the whole backlog.
     pub fn caught_up(&mut self) {
         self.history_before = None;

@@ -199,7 +199,13 @@ fn are_kin(root: &Sighting, other: &Sighting, root_matters: bool, other_is_root:
     };
     // The agent's own troubles say nothing about the cluster, or about each other.
     if root.family() == "agent" || other.family() == "agent" {
-        return root.signature.id == other.signature.id && gap <= RUN_GAP;
+        // One that has lasted for days must not hide the same trouble on another host today.
+        let apart = root.began().zip(other.began()).map(|(a, b)| a.since(b).max(b.since(a)));
+        let are_one = root.subject.is_same_machine(&other.subject) || apart <= Some(RUN_GAP);
+        return other_is_root
+            && are_one
+            && root.signature.id == other.signature.id
+            && gap <= RUN_GAP;
     }
     let same_daemon = root.subject.is_same_daemon(&other.subject);
     if root.family() != other.family() {

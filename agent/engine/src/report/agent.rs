@@ -22,6 +22,9 @@ pub struct Agent {
     pub problems: Vec<String>,
     /// The input is a recording, played back.
     pub replay: bool,
+    /// Absent from an agent that works alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<super::Fleet>,
 }
 
 /// Keeps matching incidents from being sent until it expires. All given conditions must hold.

@@ -3,6 +3,7 @@
 
 mod agent;
 mod cluster;
+mod fleet;
 mod incident;
 
 use regionwatch_patterns::Time;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use agent::*;
 pub use cluster::*;
+pub use fleet::*;
 pub use incident::*;
 
 pub const SCHEMA: u32 = 1;

@@ -1,6 +1,7 @@
 //! Whole stories, from log text to incidents.
 
 mod causes;
+mod fleet;
 mod lifetime;
 mod quiet;
 mod unspoken;

@@ -26,7 +26,7 @@ pub fn channels(config: &Config, options: &Options) -> Config {
 
 impl Pipeline {
     pub(super) fn review_alerts(&mut self, report: &mut Report, now: Time) {
-        if self.outbox.review(report, now) {
+        if self.review_as_member(report, now) {
             self.commit_outbox();
         }
         if !self.is_catching_up {
@@ -42,6 +42,9 @@ impl Pipeline {
     }
 
     pub(super) fn send_alerts(&mut self) {
+        if !self.fleet.may_send() {
+            return;
+        }
         let is_healthy = self.handle.published().agent.problems.is_empty();
         for job in self.outbox.jobs(is_healthy, self.now()) {
             let handle = self.handle.clone();

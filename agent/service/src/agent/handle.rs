@@ -15,6 +15,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::{Input, Message, Options, Setup, condition};
 use crate::config::Config;
+use crate::fleet::{News, Seat};
 
 /// The pipeline looks at the logs ten times a second, so after this long it is stuck.
 const STALLED: Duration = Duration::from_secs(30);
@@ -36,6 +37,8 @@ struct Shared {
     is_nudged: AtomicBool,
     /// Searches of the logs queue here, so that they cannot take every blocking thread.
     searches: Arc<Semaphore>,
+    /// The fleet's collector, while this host has it. Requests are then answered from there.
+    seat: Mutex<Option<Arc<Seat>>>,
     thread: Mutex<Option<JoinHandle<anyhow::Result<()>>>>,
 }
 
@@ -58,6 +61,7 @@ impl Handle {
             setup: watch::Sender::new(setup),
             is_nudged: AtomicBool::new(false),
             searches: Arc::new(Semaphore::new(2)),
+            seat: Mutex::default(),
             thread: Mutex::default(),
         };
         (Handle { inbox, shared: Arc::new(shared) }, receiver)
@@ -99,6 +103,13 @@ impl Handle {
 
     /// [`Handle::ask`] for async tasks.
     pub async fn answer(&self, request: Request) -> Response {
+        match self.seat() {
+            Some(seat) => seat.answer(request).await,
+            None => self.answer_alone(request).await,
+        }
+    }
+
+    pub(crate) async fn answer_alone(&self, request: Request) -> Response {
         let handle = self.clone();
         let answer = match request {
             Request::Report | Request::News { .. } => self.ask(request),
@@ -122,7 +133,7 @@ impl Handle {
     }
 
     pub fn report(&self) -> Report {
-        let Published { report, agent, .. } = self.published().clone();
+        let Published { report, agent, .. } = self.speaker().published().clone();
         Report { agent: Some(noting_a_stall(agent)), ..Report::clone(&report) }
     }
 
@@ -132,7 +143,7 @@ impl Handle {
 
     /// The `agent` part of the report.
     pub fn vitals(&self) -> report::Agent {
-        noting_a_stall(self.published().agent.clone())
+        noting_a_stall(self.speaker().published().agent.clone())
     }
 
     pub fn setup(&self) -> Arc<Setup> {
@@ -182,6 +193,27 @@ impl Handle {
     pub fn stop(&self) -> anyhow::Result<()> {
         self.begin_stop();
         self.wait()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        locked(&self.shared.thread).as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    fn seat(&self) -> Option<Arc<Seat>> {
+        locked(&self.shared.seat).clone()
+    }
+
+    /// The agent whose report this one gives.
+    fn speaker(&self) -> Handle {
+        self.seat().map_or_else(|| self.clone(), |seat| seat.agent.clone())
+    }
+
+    pub(crate) fn set_seat(&self, seat: Option<Arc<Seat>>) {
+        *locked(&self.shared.seat) = seat;
+    }
+
+    pub(crate) fn tell(&self, news: News) {
+        self.post(Message::Fleet(news));
     }
 
     pub(super) fn post(&self, message: Message) {

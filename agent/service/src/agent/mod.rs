@@ -6,6 +6,7 @@
 
 mod alerting;
 mod chore;
+mod fleet;
 mod handle;
 mod pipeline;
 mod saving;
@@ -23,6 +24,7 @@ use regionwatch_patterns::{Event, Time};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
+use crate::fleet::{Desk, News};
 pub use handle::Handle;
 pub use setup::Setup;
 pub use trouble::condition;
@@ -74,24 +76,42 @@ enum Message {
     Capacity(cluster::Capacity),
     /// An attempt to send an alert has ended.
     Sent(crate::outbox::Finished),
+    /// For the collector of a fleet.
+    Fleet(News),
     Reload(Arc<Setup>),
     Stop,
 }
 
 /// Returns once the agent has had a first look at the logs and answers requests.
 pub fn start(config: Config, options: Options) -> anyhow::Result<Handle> {
+    launch(config, options, None)
+}
+
+/// Starts the second agent of a collector's host, which reads the fleet's stream.
+pub(crate) fn start_collector(config: Config, desk: Arc<Desk>) -> anyhow::Result<Handle> {
+    launch(config, Options::default(), Some(desk))
+}
+
+fn launch(config: Config, options: Options, desk: Option<Arc<Desk>>) -> anyhow::Result<Handle> {
     let setup = Arc::new(Setup::load(config, &options)?);
     let runtime = tasks::runtime()?;
     let (handle, inbox) = Handle::new(setup.clone());
-    let mut pipeline =
-        pipeline::Pipeline::open(setup, options.clone(), handle.clone(), runtime.handle().clone())?;
+    let mut pipeline = pipeline::Pipeline::open(
+        setup,
+        options.clone(),
+        handle.clone(),
+        runtime.handle().clone(),
+        desk,
+    )?;
     // Not before the state folder is ours: the socket there may be another agent's.
-    let listeners = {
+    let listeners = if pipeline.fleet.is_collector() {
+        None
+    } else {
         let _entered = runtime.enter();
         tasks::Listeners::bind(&handle.setup(), &options)?
     };
     pipeline.warm_up();
-    let stop_tasks = tasks::spawn(runtime, listeners, handle.clone())?;
+    let stop_tasks = tasks::spawn(runtime, listeners, pipeline.fleet.uplink(), handle.clone())?;
     let thread = std::thread::Builder::new().name("pipeline".into()).spawn(move || {
         let result = pipeline.run(inbox);
         stop_tasks();

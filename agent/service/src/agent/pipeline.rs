@@ -12,9 +12,11 @@ use sd_notify::NotifyState;
 use tokio::sync::oneshot;
 
 use super::chore::Chore;
+use super::fleet::Member;
 use super::saving::{Loaded, Notes};
 use super::trouble::Trouble;
 use super::{Handle, Input, Message, Options, Setup, alerting};
+use crate::fleet::{Collector, Desk};
 use crate::outbox::Outbox;
 use crate::store::Store;
 use crate::tail::{Tailer, Waker, folders_of_daemons};
@@ -36,6 +38,7 @@ pub struct Pipeline {
     pub(super) tailer: Tailer,
     pub(super) engine: Engine,
     pub(super) outbox: Outbox,
+    pub(super) fleet: Member,
     pub(super) store: Store,
     pub(super) notes: Notes,
     pub(super) trouble: Trouble,
@@ -51,7 +54,7 @@ pub struct Pipeline {
     waker: Waker,
     own_conditions: Option<Vec<Condition>>,
     started: Time,
-    last_record: Option<Time>,
+    pub(super) last_record: Option<Time>,
 }
 
 impl Pipeline {
@@ -60,13 +63,23 @@ impl Pipeline {
         options: Options,
         handle: Handle,
         runtime: tokio::runtime::Handle,
+        desk: Option<Arc<Desk>>,
     ) -> anyhow::Result<Pipeline> {
         let (store, loaded) = match options.temporary {
             true => (Store::temporary(), None),
             false => Store::open(&setup.config.state_dir, Loaded::read)?,
         };
-        let Loaded { engine, checkpoints, mut notes, outbox, remembered } =
+        let Loaded { mut engine, checkpoints, mut notes, mut outbox, spool, collector, remembered } =
             loaded.unwrap_or_default();
+        let config = &setup.config;
+        let collector =
+            desk.map(|desk| Collector::open(config, desk, collector, &mut engine, &mut outbox));
+        let mut engine = Engine::restore(setup.catalogue.clone(), setup.settings.clone(), engine);
+        let fleet = match collector {
+            Some(collector) => Member::Collector(Box::new(collector)),
+            None if config.fleet.is_none() || options.temporary => Member::Single,
+            None => Member::edge(config, &store, spool, &mut engine),
+        };
         *handle.remembered() = remembered;
         if setup.config.logs.paths.is_none() {
             notes.discover(folders_of_daemons("/proc".as_ref()));
@@ -86,8 +99,12 @@ impl Pipeline {
         }
         let nudged = handle.clone();
         let mut pipeline = Pipeline {
-            engine: Engine::restore(setup.catalogue.clone(), setup.settings.clone(), engine),
-            outbox: Outbox::new(alerting::channels(&setup.config, &options), outbox),
+            engine,
+            outbox: Outbox::new(
+                fleet.channels(alerting::channels(&setup.config, &options)),
+                outbox,
+            ),
+            fleet,
             waker: Waker::new(move || nudged.nudge()),
             setup,
             options,
@@ -121,7 +138,8 @@ impl Pipeline {
     }
 
     pub fn run(&mut self, inbox: Receiver<Message>) -> anyhow::Result<()> {
-        let watchdog = sd_notify::watchdog_enabled().filter(|_| !self.options.temporary);
+        let is_service = !self.options.temporary && !self.fleet.is_collector();
+        let watchdog = sd_notify::watchdog_enabled().filter(|_| is_service);
         let mut watchdog = watchdog.map(|timeout| (Chore::new(), timeout / 4));
         loop {
             let chores = [&self.sweep, &self.diagnosis, &self.commit].map(Chore::wait);
@@ -157,6 +175,7 @@ impl Pipeline {
 
     fn step(&mut self) {
         self.read_logs();
+        self.tend_fleet();
         if self.review.is_due() {
             self.review_trouble();
         }
@@ -176,6 +195,7 @@ impl Pipeline {
         self.diagnose();
         self.must_sync = true;
         self.commit();
+        self.tend_fleet();
         self.flush_alerts(inbox);
         match self.trouble.store_failure.take() {
             Some(reason) => anyhow::bail!("the last commit failed: {reason}"),
@@ -204,6 +224,7 @@ impl Pipeline {
                 self.diagnosis.within(Duration::ZERO);
             }
             Message::Sent(finished) => self.record_sent(finished),
+            Message::Fleet(news) => self.take_news(news),
             Message::Reload(setup) => self.reload(setup),
             Message::Stop => {}
         }
@@ -223,7 +244,7 @@ impl Pipeline {
             self.last_record = Some(self.now());
             self.learn(if batch.is_history { Input::History } else { Input::Events }(batch.events));
         }
-        if self.is_catching_up && self.tailer.has_caught_up() {
+        if self.is_catching_up && self.tailer.has_caught_up() && self.fleet.has_caught_up() {
             self.is_catching_up = false;
             self.diagnosis.at_once();
         }
@@ -232,6 +253,7 @@ impl Pipeline {
     /// Everything that the agent learns, from its logs or from a task, passes through here.
     pub(super) fn learn(&mut self, input: Input) {
         let now = self.now();
+        self.pass_on(&input, now);
         let is_news = match &input {
             Input::Events(events) | Input::History(events) => {
                 events.iter().any(|event| matches!(event.kind, EventKind::Finding(_)))
@@ -259,6 +281,9 @@ impl Pipeline {
 
     fn answer(&mut self, request: Request) -> Response {
         let now = self.now();
+        if let Some(reason) = self.fleet.refusal(&request) {
+            return Response::Refused(reason);
+        }
         let changed = match request {
             Request::Acknowledge { incident, by } => self
                 .engine
@@ -292,7 +317,8 @@ impl Pipeline {
     fn reload(&mut self, setup: Arc<Setup>) {
         self.engine.reconfigure(setup.catalogue.clone(), setup.settings.clone());
         self.tailer.set_reading(setup.catalogue.clone(), setup.read_options(crate::now()));
-        self.outbox.reconfigure(alerting::channels(&setup.config, &self.options));
+        self.outbox
+            .reconfigure(self.fleet.channels(alerting::channels(&setup.config, &self.options)));
         self.setup = setup;
         self.update_places();
         self.diagnosis.at_once();
@@ -349,6 +375,7 @@ impl Pipeline {
     fn publish_vitals(&mut self) {
         let now = self.now();
         let mut problems = self.trouble.problems();
+        problems.extend(self.fleet.problem(now));
         if self.is_catching_up && now.since(self.started) > 2 * SECOND {
             problems.push("the agent is still reading earlier logs".into());
         }

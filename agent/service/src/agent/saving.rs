@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pipeline::Pipeline;
 use crate::tail::{Checkpoint, Places, TrackId};
-use crate::{outbox, store};
+use crate::{fleet, outbox, store};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// An idle agent still commits this often, so that the length of an absence is known.
@@ -57,6 +57,8 @@ pub struct Loaded {
     pub checkpoints: Vec<(TrackId, Checkpoint)>,
     pub notes: Notes,
     pub outbox: outbox::Stored,
+    pub spool: fleet::Spool,
+    pub collector: fleet::Saved,
     pub remembered: BTreeMap<String, String>,
 }
 
@@ -66,6 +68,8 @@ impl Loaded {
             engine: store::get(store, "engine")?.unwrap_or_default(),
             checkpoints: store::checkpoints(store)?,
             outbox: outbox::Stored::read(store)?,
+            spool: fleet::Spool::read(store)?,
+            collector: fleet::Saved::read(store)?,
             notes: store::get(store, "agent")?.unwrap_or_default(),
             remembered: store::get(store, "remembered")?.unwrap_or_default(),
         })
@@ -75,7 +79,9 @@ impl Loaded {
 impl Pipeline {
     /// If it fails, all stays in memory for the next attempt, and the agent works on.
     pub(super) fn commit(&mut self) {
-        match self.write_all() {
+        let written = self.write_all();
+        self.fleet.settle(written.is_ok());
+        match written {
             Ok(size) => {
                 self.tailer.mark_saved();
                 self.commit_waiters.drain(..).for_each(|done| _ = done.send(()));
@@ -98,6 +104,7 @@ impl Pipeline {
         self.notes.alive = Some(now);
         self.forget_by_age(now);
         let (engine, has_shrunk) = self.state_within_size(now)?;
+        self.prepare_fleet(&engine, now)?;
         let is_blank = self.store.is_blank();
         self.store.commit(self.must_sync, |transaction| {
             for (id, checkpoint) in self.tailer.changes(is_blank) {
@@ -105,6 +112,7 @@ impl Pipeline {
             }
             store::put(transaction, "engine", &engine)?;
             self.outbox.save(transaction)?;
+            self.fleet.save(transaction)?;
             store::put(transaction, "agent", &serde_json::to_string(&self.notes)?)?;
             store::put(
                 transaction,

@@ -39,6 +39,7 @@ impl Setup {
         let catalogue = config.catalogue()?;
         if is_served {
             config.check_alert_files(&catalogue)?;
+            config.fleet.iter().try_for_each(|fleet| fleet.check_files())?;
         }
         Ok(Setup {
             catalogue,
@@ -89,7 +90,7 @@ impl Setup {
         };
         paths.extend(crate::host::kernel_file(&self.config));
         let own_files = glob::Pattern::escape(&absolute(&self.config.state_dir).to_string_lossy());
-        let own_files = ["regionwatch.db*", "regionwatch.sock", "lock"]
+        let own_files = ["regionwatch.db*", "regionwatch.sock", "lock", "collector/*"]
             .map(|name| format!("{own_files}/{name}"));
         let exclude = self.config.logs.exclude.iter().chain(&own_files);
         Places {

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::{Handle, Input, Message, Options, Setup};
 use crate::serve::{http, socket};
 use crate::tail::folders_of_daemons;
-use crate::{config, host, poll};
+use crate::{config, fleet, host, poll};
 
 const DISCOVERY: Duration = Duration::from_secs(30);
 /// The pause before a task that has panicked is started again.
@@ -44,13 +44,17 @@ pub fn runtime() -> anyhow::Result<Runtime> {
 pub fn spawn(
     runtime: Runtime,
     listeners: Option<Listeners>,
+    uplink: Option<Arc<fleet::Uplink>>,
     handle: Handle,
 ) -> anyhow::Result<impl FnOnce()> {
     let (stop, stopped) = oneshot::channel::<()>();
     let thread = std::thread::Builder::new().name("tasks".into()).spawn(move || {
         runtime.block_on(async {
-            start_all(listeners, &handle);
-            let _ = stopped.await;
+            start_all(listeners, &handle, uplink.is_some());
+            match uplink {
+                Some(uplink) => fleet::run(handle, uplink, stopped).await,
+                None => _ = stopped.await,
+            }
         });
         runtime.shutdown_background();
     })?;
@@ -60,13 +64,16 @@ pub fn spawn(
     })
 }
 
-fn start_all(listeners: Option<Listeners>, handle: &Handle) {
+fn start_all(listeners: Option<Listeners>, handle: &Handle, is_edge: bool) {
     if let Some(Listeners { socket, http }) = listeners {
         tokio::spawn(socket.serve(handle.clone()));
         tokio::spawn(http::serve(http, handle.clone()));
     }
     supervise(handle, |setup| setup.config.logs.paths.is_none(), discover);
-    supervise(handle, |setup| setup.config.hbase.clone(), poll_cluster);
+    // In a fleet, only the collector polls.
+    if !is_edge {
+        supervise(handle, |setup| setup.config.hbase.clone(), poll_cluster);
+    }
     supervise(handle, |setup| setup.config.host.clone(), host::sample_counters);
     supervise(handle, |setup| host::kernel_log(&setup.config), host::follow_journal);
 }

@@ -102,6 +102,7 @@ impl Config {
                 .flat_map(|it| [&mut it.url_file, &mut it.token_file, &mut it.ca_file]),
         );
         files.extend(alertmanager.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
+        files.extend(self.fleet.iter_mut().flat_map(Fleet::files));
         let paths = files.into_iter().flatten().chain(logs.paths.iter_mut().flatten());
         for path in paths.chain([state_dir]) {
             *path = match (path.strip_prefix("~"), std::env::home_dir()) {
@@ -129,6 +130,7 @@ impl Config {
         self.check_alerts()?;
         self.host.check()?;
         self.http.check()?;
+        self.check_fleet()?;
         Ok(())
     }
 

@@ -63,5 +63,5 @@ fn shown(record: Record, origin: &Origin, line: Option<u64>) -> LogRecord {
         text.push_str(" ...");
     }
     let (host, daemon, file) = (origin.host.clone(), origin.daemon, origin.file.clone());
-    LogRecord { time, host, daemon, level, file, line, text, families }
+    LogRecord { time, host, daemon, level, file, line, text, families, node: None }
 }

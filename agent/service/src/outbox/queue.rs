@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regionwatch_patterns::{Time, spoken};
+use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Refusal};
 
@@ -17,7 +18,7 @@ const REPORTED_FOR: Duration = Duration::from_secs(24 * 3600);
 const MOST_MESSAGES: usize = 500;
 const MOST_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// Orders the queue, and names the row in the store.
     pub key: i64,
@@ -27,6 +28,7 @@ pub struct Entry {
     /// A [`super::Letter`] as JSON.
     pub letter: Arc<str>,
     /// For when the server is well and puts off this message alone.
+    #[serde(skip)]
     pub backoff: Backoff,
 }
 

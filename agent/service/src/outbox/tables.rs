@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regionwatch_engine::alerts::Alerter;
 use regionwatch_patterns::Time;
 use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
 
 use super::Outbox;
 use super::queue::Entry;
@@ -22,7 +23,7 @@ pub const SCHEMA: &str = "
 const ALERTER: &str = "alerter";
 
 /// What an earlier run left.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Stored {
     pub(super) alerter: Alerter,
     pub(super) entries: Vec<Entry>,
@@ -44,9 +45,23 @@ impl Stored {
         let alerter = store::get(connection, ALERTER)?.unwrap_or_default();
         Ok(Stored { alerter, entries: entries.collect::<Result<_, _>>()? })
     }
+
+    /// Takes another collector's outbox. Its keys are made new, or our rows would pass for them.
+    pub fn give_way_to(&mut self, mut other: Stored) {
+        let last = self.entries.last().map_or(0, |entry| entry.key);
+        other.entries.sort_by_key(|entry| entry.key);
+        other.entries.iter_mut().zip(last + 1..).for_each(|(entry, key)| entry.key = key);
+        *self = other;
+    }
 }
 
 impl Outbox {
+    /// A copy, for another collector.
+    pub fn stored(&self) -> Stored {
+        let entries = self.queues.values().flat_map(|queue| queue.entries.clone()).collect();
+        Stored { alerter: self.alerter.clone(), entries }
+    }
+
     /// Makes the tables equal to what is in memory. It writes only what differs, and finds that
     /// out by looking, so it is right after a transaction that failed and in a new store too.
     pub fn save(&self, connection: &Connection) -> anyhow::Result<()> {

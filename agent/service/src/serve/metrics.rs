@@ -8,7 +8,7 @@ pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use regionwatch_engine::report::{Report, ServerState, Verdict};
+use regionwatch_engine::report::{self, Report, ServerState, Verdict};
 use regionwatch_patterns::{Severity, Time};
 
 struct Metrics(Registry);
@@ -122,6 +122,26 @@ fn add_agent(metrics: &mut Metrics, report: &Report) {
     ] {
         metrics.add_one(name, help, value);
     }
+    agent.fleet.iter().for_each(|fleet| add_fleet(metrics, fleet));
+}
+
+fn add_fleet(metrics: &mut Metrics, fleet: &report::Fleet) {
+    use report::EdgeState::{Reporting, Silent, Stopped, Unknown};
+    let collects = fleet.duty == report::Duty::Collector;
+    metrics.add_one("fleet_collecting", "1 on the collector at work", Some(f64::from(collects)));
+    if !collects {
+        let (spooled, dropped) = (fleet.spooled as f64, fleet.dropped as f64);
+        metrics.add_one("fleet_spooled_messages", "Waiting for the broker", Some(spooled));
+        return metrics.add_one("fleet_dropped_records", "Dropped from the spool", Some(dropped));
+    }
+    let states =
+        [(Reporting, "reporting"), (Silent, "silent"), (Stopped, "stopped"), (Unknown, "unknown")];
+    let edges = states.map(|(state, word)| ([word], fleet.count(state) as f64));
+    metrics.add("fleet_edges", "Edges that the collector knows", ["state"], edges);
+    let report::Messages { taken, repeated, rejected, lost, .. } = fleet.messages;
+    let fates = [("taken", taken), ("repeated", repeated), ("rejected", rejected), ("lost", lost)];
+    let fates = fates.map(|(word, count)| ([word], count as f64));
+    metrics.add("fleet_messages", "Messages in the stream so far", ["fate"], fates);
 }
 
 /// `host:port`. The start code is left out, or each restart would begin a new series.

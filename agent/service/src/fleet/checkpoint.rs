@@ -1,0 +1,39 @@
+//! All that a collector knows, as one compressed document for its successor.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::bufread::GzDecoder;
+use flate2::write::GzEncoder;
+use regionwatch_engine::State;
+use serde::Deserialize;
+
+use super::Saved;
+use crate::outbox::{Outbox, Stored};
+
+pub struct Packed {
+    /// Each checkpoint of a collector has a higher one.
+    pub serial: u64,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+pub struct Checkpoint {
+    pub collector: Saved,
+    pub outbox: Stored,
+    pub engine: State,
+}
+
+/// `engine` is its state as JSON, which the commit has made already.
+pub fn pack(collector: &Saved, outbox: &Outbox, engine: &str) -> anyhow::Result<Vec<u8>> {
+    let collector = serde_json::to_string(collector)?;
+    let outbox = serde_json::to_string(&outbox.stored())?;
+    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+    write!(packer, r#"{{"collector":{collector},"outbox":{outbox},"engine":{engine}}}"#)?;
+    Ok(packer.finish()?)
+}
+
+/// gzip's checksum shows any part that is missing or stale.
+pub fn unpack(bytes: &[u8]) -> serde_json::Result<Checkpoint> {
+    serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(bytes)))
+}

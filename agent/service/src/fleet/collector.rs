@@ -1,0 +1,287 @@
+//! The collector's side of its pipeline: messages become events, and silence becomes conditions.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use regionwatch_engine::fleet::{Beat, Roll, Stamp, Timing, condition, odd_links, set_back};
+use regionwatch_engine::report::{self, Duty, Report, Silence};
+use regionwatch_engine::{Condition, Engine, State, nic};
+use regionwatch_patterns::{Event, EventKind, Time};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::checkpoint::{self, Packed};
+use super::desk::Position;
+use super::wire::Age;
+use super::{Desk, draw_id};
+use crate::config::Config;
+use crate::outbox::{Outbox, Stored};
+use crate::store;
+
+const KEY: &str = "collector";
+/// A successor reads the stream again from the last checkpoint, so this only bounds that work.
+const SHARE_EVERY: Duration = Duration::from_secs(10);
+const SHARED_BYTES_A_SECOND: f64 = 100_000.0;
+
+/// What the collector keeps beside the engine's state, and commits with it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    /// Drawn anew whenever the state passes to another store, so that a copy can be told from a
+    /// continuation.
+    lineage: u64,
+    /// That of the last checkpoint.
+    serial: u64,
+    position: Position,
+    roll: Roll,
+}
+
+/// What the tasks tell the pipeline.
+pub enum News {
+    /// Messages from the stream, in order.
+    Deliveries {
+        deliveries: Vec<Delivery>,
+        is_last: bool,
+        taken: oneshot::Sender<()>,
+    },
+    Beat {
+        node: String,
+        beat: Result<Beat, String>,
+        time: Time,
+    },
+    /// An exchange with the broker has ended.
+    Call {
+        broker: Result<(), String>,
+        checkpoint_failure: Option<String>,
+        time: Time,
+    },
+}
+
+pub struct Delivery {
+    pub position: Position,
+    pub node: String,
+    pub content: Result<Content, String>,
+}
+
+pub struct Content {
+    pub stamp: Stamp,
+    pub made: Time,
+    pub clock_offset_ms: Option<i64>,
+    pub age: Age,
+    pub events: Vec<Event>,
+    pub samples: Vec<nic::Sample>,
+}
+
+pub struct Collector {
+    pub desk: Arc<Desk>,
+    saved: Saved,
+    node: String,
+    timing: Timing,
+    /// The stream has been read to its end, or cannot be read.
+    pub has_caught_up: bool,
+    next_checkpoint: Instant,
+    /// Since when checkpoints have failed, and why.
+    unshared: Option<(Time, String)>,
+    has_conditions: bool,
+}
+
+impl Saved {
+    pub fn read(connection: &Connection) -> anyhow::Result<Saved> {
+        Ok(store::get(connection, KEY)?.unwrap_or_default())
+    }
+}
+
+impl Collector {
+    /// Goes on from what the store holds or, if that is not the latest, from the checkpoint.
+    pub fn open(
+        config: &Config,
+        desk: Arc<Desk>,
+        mut saved: Saved,
+        engine: &mut State,
+        outbox: &mut Stored,
+    ) -> Collector {
+        let inheritance = desk.state().inheritance.take();
+        match inheritance.map(|bytes| checkpoint::unpack(&bytes)) {
+            Some(Ok(theirs))
+                if theirs.collector.lineage != saved.lineage
+                    || theirs.collector.serial > saved.serial =>
+            {
+                (saved, *engine) = (Saved { lineage: 0, ..theirs.collector }, theirs.engine);
+                outbox.give_way_to(theirs.outbox);
+            }
+            Some(Err(error)) => tracing::warn!("going on without the broker's checkpoint: {error}"),
+            _ => {}
+        }
+        if saved.lineage == 0 {
+            saved.lineage = draw_id();
+        }
+        // What waits in the outbox of a restarted collector may not have reached the broker.
+        desk.state().must_share = saved.serial + 1;
+        desk.state().position = saved.position;
+        Collector {
+            desk,
+            saved,
+            node: config.node(),
+            timing: config.fleet.clone().unwrap_or_default().timing(),
+            has_caught_up: false,
+            next_checkpoint: Instant::now(),
+            unshared: None,
+            has_conditions: true,
+        }
+    }
+
+    /// Returns whether there was a finding among them.
+    pub fn take(
+        &mut self,
+        deliveries: Vec<Delivery>,
+        engine: &mut Engine,
+        outbox: &mut Outbox,
+        now: Time,
+    ) -> bool {
+        let mut has_findings = false;
+        for Delivery { position, node, content } in deliveries {
+            self.saved.position = position;
+            match content {
+                Ok(content) if self.saved.roll.admit(&node, content.stamp, now) => {
+                    if content.age == Age::History {
+                        outbox.alerter.expect_history(now);
+                    }
+                    has_findings |= self.observe(&node, content, engine, now);
+                }
+                Ok(_) => {}
+                Err(reason) => self.saved.roll.reject(&node, &reason, now),
+            }
+        }
+        self.desk.state().position = self.saved.position;
+        has_findings
+    }
+
+    fn observe(&mut self, node: &str, content: Content, engine: &mut Engine, now: Time) -> bool {
+        let roll = &mut self.saved.roll;
+        let offset = content.clock_offset_ms.or(roll.offset_of(node)).unwrap_or(0);
+        let corrected = |time: Time| Time(time.0.saturating_sub(offset)).min(now);
+        let mut has_findings = false;
+        roll.messages.events += content.events.len() as u64;
+        for mut event in content.events {
+            let is_finding = matches!(event.kind, EventKind::Finding(_));
+            if is_finding && engine.catalogue().signature(&event.rule).is_none() {
+                roll.notice("edge-signature-unknown", node, event.count, &event.rule, now);
+            }
+            has_findings |= is_finding;
+            set_back(&mut event, offset);
+            match content.age {
+                // It arrived when the edge read it, however long it has been on its way since.
+                Age::Fresh => engine.observe_arriving(event, corrected(content.made)),
+                Age::Missed | Age::History => engine.observe(event),
+            }
+        }
+        for sample in content.samples {
+            engine.observe_nic(nic::Sample { time: corrected(sample.time), ..sample });
+        }
+        has_findings
+    }
+
+    /// Returns whether an edge has come or gone, which the stream would not tell a successor.
+    pub fn hear(
+        &mut self,
+        node: &str,
+        beat: Result<Beat, String>,
+        engine: &Engine,
+        time: Time,
+    ) -> bool {
+        let mut beat = match beat {
+            Ok(beat) => beat,
+            Err(reason) => {
+                self.saved.roll.reject(node, &reason, time);
+                return false;
+            }
+        };
+        let family = |id: &str| engine.catalogue().signature(id).map(|it| it.family.as_str());
+        beat.conditions.retain(|condition| family(&condition.signature) == Some("agent"));
+        let has_changed = self.saved.roll.hear(node, beat, time);
+        if has_changed {
+            self.next_checkpoint = Instant::now();
+        }
+        has_changed
+    }
+
+    /// The fleet's conditions, unless there are none and were none.
+    pub fn call(
+        &mut self,
+        broker: Result<(), String>,
+        checkpoint_failure: Option<String>,
+        engine: &Engine,
+        time: Time,
+    ) -> Option<Vec<Condition>> {
+        let since = self.unshared.take().map_or(time, |(since, _)| since);
+        self.unshared = checkpoint_failure.filter(|_| broker.is_ok()).map(|why| (since, why));
+        self.saved.roll.call(broker, self.timing, time);
+        self.has_caught_up |= self.saved.roll.outage(self.timing, time).is_some();
+
+        let mut conditions = self.saved.roll.conditions(&self.node, self.timing, time);
+        conditions.extend(odd_links(engine.nic().samples(), time));
+        if let Some((since, why)) = self.unshared.clone()
+            && time.since(since) >= self.timing.silent_after
+        {
+            conditions.push(condition("checkpoint-failing", Some(&self.node), since, why));
+        }
+        let had_any = std::mem::replace(&mut self.has_conditions, !conditions.is_empty());
+        (had_any || self.has_conditions).then_some(conditions)
+    }
+
+    /// Adds what only the collector knows.
+    pub fn complete(&self, report: &mut Report, engine: &Engine) {
+        report.input = self.saved.roll.input();
+        self.saved.roll.vouch(&mut report.incidents, engine.catalogue());
+    }
+
+    pub fn status(&self, now: Time) -> report::Fleet {
+        let roll = &self.saved.roll;
+        report::Fleet {
+            duty: Duty::Collector,
+            collector: Some(self.node.clone()),
+            broker_trouble: roll.outage(self.timing, now).map(|(_, why)| why.clone()),
+            messages: roll.messages,
+            edges: roll.edges(self.timing, now),
+            ..report::Fleet::default()
+        }
+    }
+
+    pub fn problem(&self, now: Time) -> Option<String> {
+        self.saved.roll.outage(self.timing, now).map(|_| "the broker cannot be used".into())
+    }
+
+    pub fn note_step(&self) {
+        self.desk.state().stepped = Some(Instant::now());
+    }
+
+    pub fn note_silences(&self, silences: impl Iterator<Item = Silence>) {
+        self.desk.state().silences = silences.collect();
+    }
+
+    /// Makes a checkpoint if one is due. Alerts wait for one that `is_urgent`.
+    pub fn share(&mut self, outbox: &Outbox, engine: &str, is_urgent: bool) -> anyhow::Result<()> {
+        if !is_urgent && Instant::now() < self.next_checkpoint {
+            return Ok(());
+        }
+        self.saved.serial += 1;
+        let (serial, bytes) = (self.saved.serial, checkpoint::pack(&self.saved, outbox, engine)?);
+        let rest = Duration::from_secs_f64(bytes.len() as f64 / SHARED_BYTES_A_SECOND);
+        self.next_checkpoint = Instant::now() + rest.max(SHARE_EVERY);
+        if is_urgent {
+            self.desk.state().must_share = serial;
+        }
+        self.desk.checkpoint.send_replace(Some(Arc::new(Packed { serial, bytes })));
+        Ok(())
+    }
+
+    pub fn save(&self, connection: &Connection) -> anyhow::Result<()> {
+        Ok(store::put(connection, KEY, &serde_json::to_string(&self.saved)?)?)
+    }
+
+    /// Lets the messages so far be acknowledged.
+    pub fn saved(&self) {
+        self.desk.committed.send_replace(self.saved.position);
+    }
+}
