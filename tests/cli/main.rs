@@ -10,6 +10,7 @@ mod host;
 mod http;
 mod packaging;
 mod polling;
+mod recordings;
 mod scan;
 mod signatures;
 mod store;

@@ -5,8 +5,6 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
-use nix::sys::signal::Signal;
-
 use super::process::Process;
 use super::{PATIENCE, wait_until};
 
@@ -43,10 +41,6 @@ impl Client {
         answer.strip_prefix("ok ").map(String::from).ok_or(answer)
     }
 
-    pub fn stop(&mut self) {
-        self.process.signal(Signal::SIGKILL);
-    }
-
     pub fn placement(&mut self) -> Placement {
         parse_placement(&self.ask("placement"))
     }
@@ -59,6 +53,14 @@ impl Client {
                 placement.len() == servers && placement.values().flatten().count() == regions
             })
         });
+    }
+
+    /// The server of each region, by its encoded name.
+    pub fn homes(&mut self) -> BTreeMap<String, String> {
+        let on = |(server, regions): (String, Vec<Region>)| {
+            regions.into_iter().map(move |region| (region.name, server.clone()))
+        };
+        self.placement().into_iter().flat_map(on).collect()
     }
 
     pub fn regions_on(&mut self, host: &str) -> Vec<Region> {

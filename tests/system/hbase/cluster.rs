@@ -39,7 +39,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn start(servers: &[Server]) -> (Cluster, Client) {
+    pub fn start(servers: &[Server]) -> Cluster {
         let site = Site::new();
         let jars = jars::with_classes("hbase", &["Driver.java", "LockOrderObserver.java"]);
         // Only HBase's distribution has the HTML pages. /jmx and /stacks need just the folders.
@@ -61,8 +61,11 @@ impl Cluster {
         }
         cluster.wait_for_log(MASTER, "Master has completed initialization");
         cluster.assert_listeners_are_on_loopback();
-        let client = Client::start(cluster.java("app1", "client").args(["-Xmx256m", "Driver"]));
-        (cluster, client)
+        cluster
+    }
+
+    pub fn client(&self) -> Client {
+        Client::start(self.java("app1", "client").args(["-Xmx256m", "Driver"]))
     }
 
     pub fn hosts(&self) -> Vec<&'static str> {
@@ -76,8 +79,8 @@ impl Cluster {
     pub fn start_again(&mut self, host: &'static str) {
         let out = self.file(host, "out");
         fs::rename(&out, out.with_extension("out.1")).unwrap();
-        let (_, options) = *self.servers.iter().find(|server| server.0 == host).unwrap();
-        self.start_daemon(host, options);
+        let server = self.servers.iter().find(|server| server.0 == host);
+        self.start_daemon(host, server.map_or(&[], |server| server.1));
     }
 
     /// The `log` or `out` file of the daemon on `host`.

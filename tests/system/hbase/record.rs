@@ -13,7 +13,7 @@ use super::site::Site;
 
 /// Log lines that describe the machine and not the cluster.
 const ENVIRONMENT: &str = r"(?m)^.*(?: env:| environment:|-Dsite\.root=).*\n";
-/// The beans that describe HBase and its JVM's health. Others hold paths and properties.
+/// HBase's own beans. The JVM's hold paths and properties.
 const BEANS: &str = "/jmx?qry=Hadoop:*";
 
 pub struct Recording {
@@ -60,13 +60,18 @@ impl Recording {
         }
     }
 
-    /// Saves every file under `source` that is not empty, in the folder `name`.
+    /// Saves the logs under `source` that are not empty, in the folder `name`.
     pub fn save_logs(&self, source: &Path, name: &str) {
+        let is_log = Regex::new(r"(\.log|\.com\.out(\.1)?|/syslog|/stderr)$").unwrap();
         for entry in fs::read_dir(source).unwrap().map(Result::unwrap) {
             let name = format!("{name}/{}", entry.file_name().display());
             if entry.path().is_dir() {
                 self.save_logs(&entry.path(), &name);
-            } else if entry.metadata().unwrap().len() > 0 {
+            } else if is_log.is_match(&name) && entry.metadata().unwrap().len() > 0 {
+                // The master's log is the bulk of a recording. The demo is played as plain text.
+                let pack =
+                    name.ends_with("master1.example.com.log") && !self.folder.ends_with("demo");
+                let name = if pack { name + ".gz" } else { name };
                 self.save(&name, &String::from_utf8_lossy(&fs::read(entry.path()).unwrap()));
             }
         }

@@ -4,14 +4,16 @@ use std::fs::File;
 
 use super::process::Process;
 use super::site::Site;
-use super::{CONF, jars};
+use super::{CONF, jars, wait_until};
+
+const LOG: &str = "logs/hadoop-yarn-resourcemanager-worker1.example.com.log";
 
 /// YARN binds to every address, so it gets a network of its own. It also gets its own process
 /// table, so that its containers end with it.
-pub fn run_silent_job(site: &Site) {
+pub fn start_silent_job(site: &Site) -> Process {
     let hosts = format!("-Djdk.net.hosts.file={}", site.path("hosts").display());
     let out = File::create(site.path("yarn.out")).unwrap();
-    let mut yarn = Process::spawn(
+    let yarn = Process::spawn(
         site.command("worker1", "unshare")
             .args(["--net", "--pid", "--mount-proc", "--kill-child"])
             .args(["sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"])
@@ -26,6 +28,6 @@ pub fn run_silent_job(site: &Site) {
             .stdout(out.try_clone().unwrap())
             .stderr(out),
     );
-    yarn.wait_for_exit();
-    assert!(yarn.0.wait().unwrap().success(), "the job did not run and fail; see yarn.out");
+    wait_until("YARN's log", || site.path(LOG).metadata().is_ok_and(|log| log.len() > 0));
+    yarn
 }

@@ -37,6 +37,11 @@ public class Driver {
       case "create": create(a[1], number(a[2]), Arrays.copyOfRange(a, 3, a.length)); break;
       case "move": move(Arrays.copyOfRange(a, 1, a.length)); break;
       case "balancer-switch": admin.balancerSwitch(Boolean.parseBoolean(a[1]), true); break;
+      case "balance": return admin.balance();
+      case "stop-master": admin.stopMaster(); break;
+      case "split": admin.split(TableName.valueOf(a[1]), Bytes.toBytes(a[2])); break;
+      case "merge": admin.mergeRegionsAsync(Bytes.toByteArrays(new String[] {a[1], a[2]}), false).get(); break;
+      case "drop": admin.disableTable(TableName.valueOf(a[1])); admin.deleteTable(TableName.valueOf(a[1])); break;
       case "flush": admin.flush(TableName.valueOf(a[1])); break;
       case "fill": fill(a[1]); break;
       case "widen-row": widenRow(a[1], number(a[2])); break;

@@ -38,6 +38,7 @@ public class SilentJob {
     settings.set("mapreduce.task.timeout.check-interval-ms", "1000");
     settings.set("mapreduce.map.maxattempts", "3");
     settings.set("mapreduce.map.speculative", "false");
+    settings.set("mapreduce.jvm.system-properties-to-log", "");
     settings.set("mapreduce.map.java.opts", args[0]);
     settings.set("yarn.app.mapreduce.am.command-opts", args[0]);
     Job job = Job.getInstance(settings, "nightly-export");
