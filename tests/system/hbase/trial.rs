@@ -11,9 +11,6 @@ use super::record::Recording;
 use super::site::Site;
 use super::{PATIENCE, eventually};
 
-/// Quicker than the defaults. HBase refreshes some figures in `/jmx` only every ten seconds.
-const PACE: &str = "poll_interval = '2s'\nstall_after = '15s'";
-
 pub struct Trial {
     expected: Expected,
     pub agent: Agent,
@@ -26,10 +23,8 @@ impl Trial {
     /// its last edits when its server dies, and `hbase:meta` must not.
     pub fn start(expected: Expected, servers: &[Server]) -> Trial {
         let cluster = Cluster::start(servers);
-        let agent = Agent::start(
-            &cluster.site,
-            &format!("masters = [{:?}]\n{PACE}", cluster.url("master1")),
-        );
+        let agent =
+            Agent::start(&cluster.site, &format!("masters = [{:?}]", cluster.url("master1")));
         let mut client = cluster.client();
         client.place("hbase:meta", &["rs1"]);
         client.place("hbase:namespace", &["rs1"]);

@@ -36,7 +36,8 @@ pub fn script(balance: &Balance, hbase_version: Option<&str>) -> String {
         )));
         lines.extend(commands(&balance.moves, release));
     }
-    lines.push("exit".into());
+    // The shell's own `exit` counts as an error under `-n`, and without either `FILE` ends at a prompt.
+    lines.push("java.lang.System.exit(0)".into());
     lines.join("\n") + "\n"
 }
 

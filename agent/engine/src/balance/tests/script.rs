@@ -26,7 +26,7 @@ fn each_version_gets_calls_that_it_has() {
     assert!(!for_version(Some("1.2.6")).contains("getClusterMetrics"));
     assert!(!for_version(Some("0.94.27")).contains("ConnectionFactory"));
     assert!(for_version(None).contains("respond_to?"));
-    assert_eq!(commands(&for_version(Some("0.20.6"))), ["exit"]);
+    assert_eq!(commands(&for_version(Some("0.20.6"))), ["java.lang.System.exit(0)"]);
 }
 
 #[test]
@@ -35,5 +35,5 @@ fn text_from_logs_cannot_become_a_command() {
     balance.reasons.push("a\ndisable 'orders'\rdrop 'orders'\u{2028}x\\".into());
     assert!(commands(&script(&balance, None)).iter().all(|line| !line.contains("orders")));
     balance.moves[3].to = "db2,16020,1'; disable 'orders".into();
-    assert_eq!(commands(&script(&balance, None)), ["exit"]);
+    assert_eq!(commands(&script(&balance, None)), ["java.lang.System.exit(0)"]);
 }
