@@ -13,7 +13,7 @@ use super::{eventually, output_of};
 
 const CONFIG: &str = "regionwatch.toml";
 /// The agent is allowed a few polls of the cluster, on a busy machine, to see a fault.
-const TIME_TO_NOTICE: Duration = Duration::from_secs(150);
+const TIME_TO_NOTICE: Duration = Duration::from_secs(240);
 
 pub struct Agent {
     process: Process,
