@@ -1,11 +1,13 @@
 //! The rules: those built in, and a user's on top of them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use crate::common_fields::{CommonField, CommonFields};
 use crate::search::{Pattern, Sieve};
 use crate::{Fact, Link, Note, Signature};
 
@@ -28,15 +30,6 @@ struct File {
     note: Vec<Note>,
 }
 
-/// A field to look for in any finding whose signature did not capture it.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CommonField {
-    name: String,
-    /// The first that matches wins. Its first group is the value.
-    patterns: Vec<String>,
-}
-
 #[derive(Debug)]
 pub(crate) enum Entry {
     Signature(Box<Signature>),
@@ -54,13 +47,22 @@ pub(crate) struct Rule {
     pub built_in: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Numbered {
+    pub rule: usize,
+    /// Its place in the rule.
+    pub index: usize,
+    /// A match starts where its literal does.
+    pub leads: bool,
+}
+
 #[derive(Debug)]
 pub struct Catalogue {
     pub(crate) rules: Vec<Rule>,
-    /// For each pattern number, its rule and its place in that rule.
-    pub(crate) patterns: Vec<(usize, usize)>,
+    /// By the number that the sieve reports. Those of more specific rules come first.
+    pub(crate) patterns: Vec<Numbered>,
     pub(crate) sieve: Sieve,
-    pub(crate) common_fields: Vec<(String, Vec<Pattern>)>,
+    pub(crate) common_fields: CommonFields,
     by_id: HashMap<Arc<str>, usize>,
     links: Vec<Link>,
     notes: Vec<Note>,
@@ -158,7 +160,7 @@ impl Rule {
 struct Draft {
     rules: Vec<Rule>,
     by_id: HashMap<Arc<str>, usize>,
-    common_fields: Vec<(String, Vec<Pattern>)>,
+    common_fields: Vec<CommonField>,
     links: Vec<Link>,
     notes: Vec<Note>,
 }
@@ -184,7 +186,7 @@ impl Draft {
             if !built_in {
                 patterns.iter().try_for_each(Pattern::verify).map_err(error)?;
             }
-            self.common_fields.push((field.name, patterns));
+            self.common_fields.push(field);
         }
         self.links.extend(file.link);
         self.notes.extend(file.note);
@@ -211,17 +213,23 @@ impl Draft {
     fn finish(self) -> Result<Catalogue, CatalogueError> {
         let Draft { rules, by_id, common_fields, links, notes } = self;
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
-        for (rule_index, rule) in rules.iter().enumerate() {
+        let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
+        ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));
+        for (rule_index, rule) in ranked {
             for (index, pattern) in rule.patterns.iter().enumerate() {
                 let needed = pattern.literals().map_err(|problem| rule.error(problem))?;
-                literals.extend(needed.into_iter().map(|literal| (literal, patterns.len() as u32)));
-                patterns.push((rule_index, index));
+                literals.extend(
+                    needed.literals.into_iter().map(|literal| (literal, patterns.len() as u32)),
+                );
+                patterns.push(Numbered { rule: rule_index, index, leads: needed.leads });
             }
         }
-        let sieve = Sieve::new(literals).map_err(|problem| CatalogueError {
+        let too_large = |problem: aho_corasick::BuildError| CatalogueError {
             file: "the catalogue".to_owned(),
             problem: problem.to_string(),
-        })?;
+        };
+        let sieve = Sieve::new(literals).map_err(too_large)?;
+        let common_fields = CommonFields::new(&common_fields).map_err(too_large)?;
         Ok(Catalogue { rules, patterns, sieve, common_fields, by_id, links, notes })
     }
 }

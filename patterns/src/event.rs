@@ -1,11 +1,10 @@
 //! What reading a log yields.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FactKind, Origin, Time};
+use crate::{FactKind, Fields, Origin, Time};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -41,38 +40,6 @@ impl std::str::FromStr for Severity {
             .into_iter()
             .find(|severity| text.eq_ignore_ascii_case(severity.as_str()))
             .ok_or_else(|| format!("`{text}` is not a severity: use info, warning or critical"))
-    }
-}
-
-/// Named captures, such as `server`, `region` or `ms`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Fields(BTreeMap<String, String>);
-
-impl Fields {
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    pub fn number(&self, name: &str) -> Option<f64> {
-        self.get(name)?.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
-    }
-
-    pub fn set(&mut self, name: &str, value: impl Into<String>) {
-        self.0.insert(name.to_owned(), value.into());
-    }
-
-    pub fn with(mut self, name: &str, value: impl ToString) -> Fields {
-        self.set(name, value.to_string());
-        self
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 }
 

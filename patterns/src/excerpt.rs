@@ -13,6 +13,11 @@ const MAX_SHAPE: usize = 120;
 
 /// The first lines, the lines that matched and the innermost cause, without stack frames.
 pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
+    if let [line @ .., b'\n'] = record
+        && memchr::memchr(b'\n', line).is_none()
+    {
+        return shortened(line, Some(matched.start));
+    }
     let mut kept: Vec<(usize, &[u8])> = Vec::new();
     let mut innermost_cause = None;
     for (number, (start, line)) in layout::lines(record).enumerate() {

@@ -15,7 +15,7 @@ const MAX_DISTINCT: usize = 200;
 
 /// Counts stay exact. Each folded event keeps the text of its first record, or of its worst.
 pub fn fold_repeats(events: Vec<Event>) -> Vec<Event> {
-    let mut folded: Vec<Event> = Vec::new();
+    let mut folded: Vec<Event> = Vec::with_capacity(events.len());
     let mut latest: HashMap<_, usize> = HashMap::new();
     let mut distinct: HashMap<_, usize> = HashMap::new();
     for event in events {

@@ -7,9 +7,11 @@
 mod catalogue;
 mod causes;
 mod checks;
+mod common_fields;
 mod event;
 mod excerpt;
 mod fact;
+mod fields;
 mod fold;
 mod head;
 mod layout;
@@ -28,8 +30,9 @@ mod time;
 
 pub use catalogue::{Catalogue, CatalogueError};
 pub use causes::{Confidence, Join, Link, Note, Selection};
-pub use event::{Event, EventKind, Fields, Severity};
+pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
+pub use fields::Fields;
 pub use fold::fold_repeats;
 pub use head::{first_time, has_timestamps, lacks_year};
 pub use layout::{Cutter, End, MAX_RECORD, Piece};

@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use crate::catalogue::{Catalogue, Entry, Rule};
+use crate::catalogue::{Catalogue, Entry, Numbered, Rule};
 use crate::layout::{self, Piece};
+use crate::search::{Found, Start};
 use crate::{EventKind, Fields, checks, clean, excerpt};
 
 /// The signature that stands for errors which no other rule knows.
@@ -36,39 +37,49 @@ pub(crate) struct Match {
     pub text: String,
 }
 
+/// A pattern to try on a record, and where its first literal is if that is known.
+type Candidate = (u32, Option<usize>);
+
 impl Catalogue {
     pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let candidates = self.sieve.candidates(&piece.text);
-        let (mut rest, mut floor) = (&candidates[..], 0);
-        let records = std::iter::from_fn(|| {
+        let hits = self.sieve.candidates(&piece.text);
+        let (mut rest, mut floor) = (&hits[..], 0);
+        let (records, line_breaks) = self.confirm(&piece.text, |candidates| {
             let range = piece.record_at(rest.first()?.0, floor);
             let inside;
             (inside, rest) = rest.split_at(rest.iter().take_while(|hit| hit.0 < range.end).count());
+            candidates
+                .extend(inside.iter().map(|(at, pattern)| (*pattern, Some(at - range.start))));
             floor = range.end;
-            Some((range, inside.iter().map(|(_, pattern)| *pattern).collect()))
+            Some(range)
         });
-        let (records, line_breaks) = self.confirm(&piece.text, records);
         Searched { piece, records, line_breaks }
     }
 
     /// Tries every pattern on every record. It is slow and plainly right, so tests hold `search`
     /// to it.
     pub fn search_naively<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let records =
-            piece.records().map(|range| (range, (0..self.patterns.len() as u32).collect()));
-        let (records, line_breaks) = self.confirm(&piece.text, records);
+        let mut ranges = piece.records().collect::<Vec<_>>().into_iter();
+        let (records, line_breaks) = self.confirm(&piece.text, |candidates| {
+            candidates.extend((0..self.patterns.len() as u32).map(|pattern| (pattern, None)));
+            ranges.next()
+        });
         Searched { piece, records, line_breaks }
     }
 
+    /// `next` gives a record, and fills in its candidates.
     fn confirm(
         &self,
         text: &[u8],
-        candidates: impl Iterator<Item = (Range<usize>, Vec<u32>)>,
+        mut next: impl FnMut(&mut Vec<Candidate>) -> Option<Range<usize>>,
     ) -> (Vec<MatchedRecord>, u64) {
         let line_breaks = |text: &[u8]| memchr::memchr_iter(b'\n', text).count() as u64;
         let (mut records, mut lines_before, mut counted) = (Vec::new(), 0, 0);
-        for (range, patterns) in candidates {
-            let matches = self.match_record(&text[range.clone()], patterns);
+        let mut candidates = Vec::new();
+        while let Some(range) = next(&mut candidates) {
+            candidates.sort_unstable();
+            let matches = self.match_record(&text[range.clone()], &candidates);
+            candidates.clear();
             if !matches.is_empty() {
                 lines_before += line_breaks(&text[counted..range.start]);
                 counted = range.start;
@@ -78,67 +89,68 @@ impl Catalogue {
         (records, lines_before + line_breaks(&text[counted..]))
     }
 
-    fn match_record(&self, record: &[u8], mut patterns: Vec<u32>) -> Vec<Match> {
-        let rule_of = |pattern: u32| &self.rules[self.patterns[pattern as usize].0];
-        let priority = |rule: &Rule| rule.signature().map_or(0, |signature| signature.priority);
-        patterns
-            .sort_unstable_by_key(|pattern| (-i64::from(priority(rule_of(*pattern))), *pattern));
-        patterns.dedup();
+    fn match_record(&self, record: &[u8], candidates: &[Candidate]) -> Vec<Match> {
         let mut matches: Vec<Match> = Vec::new();
-        for pattern in patterns {
-            let (rule, index) = self.patterns[pattern as usize];
+        for hits in candidates.chunk_by(|a, b| a.0 == b.0) {
+            let Numbered { rule, index, leads } = self.patterns[hits[0].0 as usize];
             // A match that holds for every daemon leaves nothing for its rivals.
             let is_beaten = matches.iter().any(|earlier| {
                 let winner = &self.rules[earlier.rule];
                 earlier.rule == rule
                     || winner.daemons().is_empty() && winner.rivals(&self.rules[rule])
             });
-            if !is_beaten && let Some(found) = self.match_pattern(record, rule, index) {
-                matches.push(found);
+            if is_beaten || !matches.is_empty() && &*self.rules[rule].id == UNRECOGNISED {
+                continue;
             }
-        }
-        if matches.len() > 1 {
-            matches.retain(|found| &*self.rules[found.rule].id != UNRECOGNISED);
+            let start = match hits {
+                [(_, Some(at))] if leads => Start::At(*at),
+                [(_, Some(at)), ..] if leads => Start::From(*at),
+                _ => Start::From(0),
+            };
+            matches.extend(self.match_pattern(record, rule, index, start));
         }
         matches
     }
 
-    fn match_pattern(&self, record: &[u8], rule_index: usize, index: usize) -> Option<Match> {
+    fn match_pattern(
+        &self,
+        record: &[u8],
+        rule_index: usize,
+        index: usize,
+        start: Start,
+    ) -> Option<Match> {
         let rule = &self.rules[rule_index];
-        let regex = rule.patterns[index].regex()?;
-        let mut occurrences = regex.captures_iter(record);
-        let mut captures = occurrences.next()?;
+        let pattern = &rule.patterns[index];
+        let mut found = pattern.find(record, start)?;
         if rule.unless.iter().any(|pattern| pattern.is_match(record)) {
             return None;
         }
-        let fields_of = |captures: &regex::bytes::Captures, mut fields: Fields| {
-            for (name, value) in regex.capture_names().zip(captures.iter()) {
-                if let (Some(name), Some(value)) = (name, value) {
-                    fields.set(name, clean(&value.as_bytes()[..value.len().min(MAX_FIELD)]));
-                }
-            }
-            fields
-        };
         let signature = match &rule.entry {
             Entry::Signature(signature) => signature,
             Entry::Fact(fact) => {
-                let range = captures.get_match().range();
                 return Some(Match {
                     rule: rule_index,
                     kind: EventKind::Fact(fact.kind),
-                    fields: fields_of(&captures, fact.set.clone()),
-                    text: if fact.quote { excerpt::of(record, range) } else { String::new() },
+                    fields: fields_of(record, &found, &fact.set),
+                    text: if fact.quote {
+                        excerpt::of(record, found.range())
+                    } else {
+                        String::new()
+                    },
                 });
             }
         };
-        let mut fields = fields_of(&captures, signature.set.clone());
+        let mut fields = fields_of(record, &found, &signature.set);
         let mut severity = signature.rate(&mut fields);
         // A GC log without timestamps puts many pauses in one record: the longest stands for it.
-        for later in occurrences.take_while(|_| signature.measure.is_some()) {
-            let mut later_fields = fields_of(&later, signature.set.clone());
+        let may_repeat = signature.measure.is_some() && matches!(start, Start::From(_));
+        let mut from = found.range().end;
+        while may_repeat && let Some(later) = pattern.find(record, Start::From(from)) {
+            from = later.range().end;
+            let mut later_fields = fields_of(record, &later, &signature.set);
             let later_severity = signature.rate(&mut later_fields);
             if later_fields.number("value") > fields.number("value") {
-                (captures, fields, severity) = (later, later_fields, later_severity);
+                (found, fields, severity) = (later, later_fields, later_severity);
             }
         }
         let severity = severity?;
@@ -148,27 +160,31 @@ impl Catalogue {
         };
         let text = match evidence {
             Some(evidence) => clean(evidence.as_bytes()),
-            None => excerpt::of(record, captures.get_match().range()),
+            None => excerpt::of(record, found.range()),
         };
         if signature.id == UNRECOGNISED {
             layout::level(layout::first_line(record)).filter(|l| ["ERROR", "FATAL"].contains(l))?;
             fields.set("shape", excerpt::shape(&text));
         }
-        self.add_common_fields(&text, &mut fields);
+        self.common_fields.fill(&text, &mut fields);
         Some(Match { rule: rule_index, kind: EventKind::Finding(severity), fields, text })
     }
+}
 
-    fn add_common_fields(&self, text: &str, fields: &mut Fields) {
-        for (name, patterns) in &self.common_fields {
-            if fields.get(name).is_none()
-                && let Some(value) = patterns
-                    .iter()
-                    .find_map(|pattern| pattern.regex()?.captures(text.as_bytes())?.get(1))
-            {
-                fields.set(name, String::from_utf8_lossy(value.as_bytes()));
+fn fields_of(record: &[u8], found: &Found, preset: &Fields) -> Fields {
+    let mut fields = preset.with_room();
+    for (name, range) in found.named() {
+        let value = &record[range.start..range.end.min(range.start + MAX_FIELD)];
+        // A name or a number has nothing to clean.
+        let is_name = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b','..=b'.' | b'_');
+        match str::from_utf8(value) {
+            Ok(text) if text.bytes().fold(true, |all, byte| all & is_name(byte)) => {
+                fields.set(name, text)
             }
+            _ => fields.set(name, clean(value)),
         }
     }
+    fields
 }
 
 impl Rule {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use regex::{Captures, Regex};
 
 /// Text with none of these cannot hold anything that `SECRETS` would find.
@@ -40,14 +40,18 @@ const SECRETS: &str = r#"(?xi-u)
 "#;
 
 static HINT_SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    AhoCorasick::builder().ascii_case_insensitive(true).build(HINTS).expect("valid literals")
+    // Only a leftmost search that heeds case is vectorised.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(HINTS)
+        .expect("valid literals")
 });
 static SECRET_SEARCH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(SECRETS).expect("a valid regex"));
 
 /// Replaces passwords, keys and tokens with `[redacted]`.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    if !HINT_SEARCH.is_match(text) {
+    if !HINT_SEARCH.is_match(&text.to_ascii_lowercase()) {
         return Cow::Borrowed(text);
     }
     SECRET_SEARCH.replace_all(text, |found: &Captures| {
@@ -61,12 +65,17 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// Log bytes as redacted text that cannot move a cursor or reorder a line. Line breaks stay.
 pub fn clean(bytes: &[u8]) -> String {
-    let mut text = String::from_utf8_lossy(bytes).into_owned();
-    if !bytes.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n')) {
-        let is_directional = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        let is_unsafe = |c: char| c.is_control() && c != '\n' || is_directional(c);
-        text = text.replace('\t', "    ").replace('\r', "").replace(is_unsafe, "\u{fffd}");
-    }
+    let is_plain =
+        bytes.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+    let text = match str::from_utf8(bytes) {
+        Ok(text) if is_plain => text.to_owned(),
+        _ => {
+            let is_directional = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            let is_unsafe = |c: char| c.is_control() && c != '\n' || is_directional(c);
+            let text = String::from_utf8_lossy(bytes);
+            text.replace('\t', "    ").replace('\r', "").replace(is_unsafe, "\u{fffd}")
+        }
+    };
     match redact(&text) {
         Cow::Owned(redacted) => redacted,
         Cow::Borrowed(_) => text,

@@ -121,7 +121,7 @@ impl Engine {
             (event.time, event.last) = (Some(until), Some(until));
         }
         let is_finding = matches!(event.kind, EventKind::Finding(_));
-        let signature = self.catalogue.signature(&event.rule).filter(|_| is_finding);
+        let signature = is_finding.then(|| self.catalogue.signature(&event.rule)).flatten();
         if !is_finding || signature.is_some_and(|signature| signature.has(Trait::Fatal)) {
             self.state.cluster.observe(&event);
         }

@@ -27,6 +27,9 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of(line: &[u8]) -> Shape {
+        if super::stamp::log4j(line).is_some() {
+            return Shape::Head;
+        }
         let text = line.trim_ascii();
         let starts = |prefixes: &[&str]| prefixes.iter().any(|p| text.starts_with(p.as_bytes()));
         if text.starts_with(b"at ") || text.starts_with(b"... ") {

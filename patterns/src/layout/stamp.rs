@@ -23,6 +23,9 @@ pub(crate) struct Stamp {
 impl Stamp {
     /// The timestamp that makes `line` the head of a record.
     pub fn of_line(line: &[u8]) -> Option<Stamp> {
+        if let Some(stamp) = log4j(line) {
+            return Some(stamp);
+        }
         let start = line.iter().position(|byte| !matches!(byte, b' ' | b'[' | b'>'))?;
         let stamp = Stamp::at(line, start).or_else(|| Stamp::after_level(line, start))?;
         // A client lists each failed retry under its exception as "<time>, <caller>, <error>".
@@ -36,7 +39,10 @@ impl Stamp {
     pub fn at(line: &[u8], start: usize) -> Option<Stamp> {
         let cursor = Cursor { line, at: start };
         if line.get(start)?.is_ascii_digit() {
-            numeric(cursor).or_else(|| day_first(cursor))
+            log4j(line)
+                .filter(|_| start == 0)
+                .or_else(|| numeric(cursor))
+                .or_else(|| day_first(cursor))
         } else {
             month_first(cursor)
         }
@@ -66,6 +72,29 @@ impl Stamp {
         }
         None
     }
+}
+
+/// A shortcut for `2024-05-01 12:00:00,123 INFO`, which nearly every line starts with.
+pub(super) fn log4j(line: &[u8]) -> Option<Stamp> {
+    let text: &[u8; 25] = line.first_chunk()?;
+    let marks = [text[4], text[7], text[13], text[16], text[19], text[23]];
+    if marks != *b"--::, "
+        || !matches!(text[10], b' ' | b'T')
+        || !text[24].is_ascii_uppercase()
+        || text[24] == b'A'
+        || text[24] == b'P'
+    {
+        return None;
+    }
+    let number = |at: usize, digits: usize| {
+        text[at..at + digits].iter().try_fold(0, |n, digit| {
+            digit.is_ascii_digit().then(|| n * 10 + i32::from(digit - b'0'))
+        })
+    };
+    let (hour, minute, second) = (number(11, 2)?, number(14, 2)?, number(17, 2)?);
+    let millis = ((hour * 60 + minute) * 60 + second) * 1000 + number(20, 3)?;
+    let cursor = (hour < 24 && minute < 60 && second < 60).then_some(Cursor { line, at: 23 })?;
+    cursor.finish(Some(number(0, 4)?), number(5, 2)?, number(8, 2)?, millis, None)
 }
 
 /// `2024-05-01 12:00:00,123`, `2024/05/01T12:00:00.123+0200` or `24/05/01 12:00:00`.

@@ -2,6 +2,9 @@
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
+use super::common::{GRAM, is_common};
+use super::sieve::LONG;
+
 /// More spellings than this are not worth searching for.
 const MAX_ALTERNATIVES: usize = 24;
 const MIN_LENGTH: usize = 3;
@@ -15,18 +18,33 @@ pub(crate) struct Literal {
 
 type Choice = Vec<Literal>;
 
-/// The most selective set of literals of which every match of `regex` holds one.
-pub(crate) fn required(regex: &Hir) -> Option<Choice> {
-    let mut search = Search { run: vec![Literal::default()], best: Vec::new() };
+#[derive(Debug, Default)]
+pub(crate) struct Required {
+    /// Every match holds one of these.
+    pub literals: Choice,
+    /// Every match starts with one of them.
+    pub leads: bool,
+}
+
+/// The best set of literals of which every match of `regex` holds one.
+pub(crate) fn required(regex: &Hir) -> Option<Required> {
+    let mut search = Search {
+        run: vec![Literal::default()],
+        at_start: true,
+        best: Required::default(),
+        merit: 0,
+    };
     search.walk(regex);
     search.end_run();
-    (shortest(&search.best) >= MIN_LENGTH).then_some(search.best)
+    (shortest(&search.best.literals) >= MIN_LENGTH).then_some(search.best)
 }
 
 /// Walks a regex from left to right, spelling out each run of fixed text.
 struct Search {
     run: Choice,
-    best: Choice,
+    at_start: bool,
+    best: Required,
+    merit: usize,
 }
 
 impl Search {
@@ -42,13 +60,14 @@ impl Search {
                         self.end_run();
                         self.extend(&once);
                     }
-                    None => self.interrupt(required(&repeat.sub)),
+                    None => self.interrupt(required(&repeat.sub).map(|inner| inner.literals)),
                 }
             }
             _ => match (spellings(regex), regex.kind()) {
                 (Some(texts), _) => self.extend(&texts),
                 (None, HirKind::Alternation(branches)) => {
-                    let each: Option<Vec<Choice>> = branches.iter().map(required).collect();
+                    let each: Option<Vec<Choice>> =
+                        branches.iter().map(|branch| Some(required(branch)?.literals)).collect();
                     self.interrupt(each.map(|choices| choices.concat()));
                 }
                 (None, _) => self.end_run(),
@@ -74,11 +93,22 @@ impl Search {
     fn end_run(&mut self) {
         let run = std::mem::replace(&mut self.run, vec![Literal::default()]);
         self.offer(run);
+        self.at_start = false;
     }
 
-    fn offer(&mut self, choice: Choice) {
-        if shortest(&choice) > shortest(&self.best) {
-            self.best = choice;
+    fn offer(&mut self, literals: Choice) {
+        let length = shortest(&literals);
+        if length < MIN_LENGTH || length < LONG && self.merit > length {
+            return;
+        }
+        // Long enough for the sieve's table, then rare, then at the start of the match.
+        let rare_grams =
+            |literal: &Literal| literal.bytes.windows(GRAM).filter(|gram| !is_common(gram)).count();
+        let rarity = literals.iter().map(rare_grams).min().unwrap_or(0);
+        let lead = if self.at_start && rarity >= 4 { 12 } else { 0 };
+        let merit = if length < LONG { length } else { LONG + rarity + lead };
+        if merit > self.merit {
+            (self.best, self.merit) = (Required { literals, leads: self.at_start }, merit);
         }
     }
 }
@@ -138,14 +168,15 @@ mod tests {
     use crate::search::Pattern;
 
     fn literals(source: &str) -> Vec<String> {
-        let literals = Pattern::new(source).literals().unwrap();
+        let literals = Pattern::new(source).literals().unwrap().literals;
         literals.into_iter().map(|literal| String::from_utf8(literal.bytes).unwrap()).collect()
     }
 
     #[test]
-    fn the_longest_required_run_is_chosen() {
+    fn the_rarest_required_run_is_chosen() {
         assert_eq!(literals(r"Scanner -?\d+ lease expired"), [" lease expired"]);
         assert_eq!(literals(r"Too many (?:hlogs|WALs)"), ["Too many hlogs", "Too many WALs"]);
+        assert_eq!(literals(r"HRegionServer\b.*Serving as \w"), ["Serving as "]);
         assert_eq!(literals(r"(?i)Link is Down"), ["link is down"]);
         assert_eq!(literals(r"x(?:a long optional text)? \d+ tail"), [" tail"]);
         assert_eq!(literals(r"first \d+|\w+ second"), ["first ", " second"]);

@@ -1,8 +1,9 @@
 //! Finds which patterns may match where, so that few regexes ever run.
 
+mod common;
 mod literals;
 mod pattern;
 mod sieve;
 
-pub(crate) use pattern::Pattern;
+pub(crate) use pattern::{Found, Pattern, Start};
 pub(crate) use sieve::Sieve;

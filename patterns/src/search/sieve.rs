@@ -8,15 +8,13 @@ use std::collections::HashMap;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
+use super::common::{GRAM, gram, is_common};
 use super::literals::Literal;
 
-const GRAM: usize = 8;
 const STRIDE: usize = 4;
-const LONG: usize = GRAM + STRIDE - 1;
-const TABLE_BITS: u32 = 16;
-
-/// Text that fills every log. A literal is looked up by a part that is not in it.
-const COMMON_TEXT: &str = include_str!("common-text.txt");
+pub(super) const LONG: usize = GRAM + STRIDE - 1;
+/// 4,096 words of 64 bits fit the first-level cache.
+const WORDS: usize = 1 << 12;
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
@@ -36,9 +34,9 @@ struct Gram {
 #[derive(Debug)]
 pub(crate) struct Sieve {
     long: Vec<Needle>,
-    /// For each slot, one bit of eight for each gram in it. It fits the first-level cache well.
-    table: Box<[u8; 1 << TABLE_BITS]>,
-    /// Sorted by slot, with the index of the first in every sixteen slots.
+    /// One bit for each gram.
+    table: Box<[u64; WORDS]>,
+    /// Sorted by their word in the table, with the index of the first in each word.
     grams: Vec<Gram>,
     first_gram: Vec<u32>,
     short: Vec<Needle>,
@@ -60,11 +58,9 @@ impl Sieve {
         let (long, short): (Vec<_>, Vec<_>) =
             needles.into_iter().partition(|needle| needle.literal.bytes.len() >= LONG);
 
-        let mut common: Vec<u64> = COMMON_TEXT.as_bytes().windows(GRAM).map(gram).collect();
-        common.sort_unstable();
         let mut grams = Vec::new();
         for (needle, Needle { literal, .. }) in (0..).zip(&long) {
-            let start = rarest_window(&literal.bytes, &common);
+            let start = rarest_window(&literal.bytes);
             grams.extend((start..start + STRIDE).map(|offset| Gram {
                 bytes: gram(&literal.bytes[offset..]),
                 needle,
@@ -72,12 +68,12 @@ impl Sieve {
             }));
         }
         grams.sort_by_key(|gram| place(gram.bytes).0);
-        let mut table = Box::new([0; 1 << TABLE_BITS]);
-        for (slot, bit) in grams.iter().map(|gram| place(gram.bytes)) {
-            table[slot] |= bit;
+        let mut table = Box::new([0; WORDS]);
+        for (word, bit) in grams.iter().map(|gram| place(gram.bytes)) {
+            table[word] |= 1 << bit;
         }
-        let first_gram = (0..=table.len() / 16)
-            .map(|group| grams.partition_point(|gram| place(gram.bytes).0 < group * 16) as u32)
+        let first_gram = (0..=WORDS)
+            .map(|word| grams.partition_point(|gram| place(gram.bytes).0 < word) as u32)
             .collect();
 
         let short_search = AhoCorasick::builder()
@@ -103,19 +99,17 @@ impl Sieve {
     }
 
     fn find_long(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
-        const BLOCK: usize = 4 * STRIDE;
-        let in_table = |bytes: &[u8]| {
-            let (slot, bit) = place(gram(bytes));
-            self.table[slot] & bit
-        };
+        const BLOCK: usize = 64 * STRIDE;
         let mut at = 0;
         while let Some(block) = text[at..].first_chunk::<{ BLOCK + GRAM - STRIDE }>() {
-            // Four lookups to a branch.
-            let hits: [u8; 4] = std::array::from_fn(|i| in_table(&block[i * STRIDE..]));
-            if hits != [0; 4] {
-                for i in (0..4).filter(|i| hits[*i] != 0) {
-                    self.confirm(text, at + i * STRIDE, found);
-                }
+            // Sixty-four lookups without a branch.
+            let mut hits = (0..64).rev().fold(0_u64, |hits, i| {
+                let (word, bit) = place(gram(&block[i * STRIDE..]));
+                2 * hits + (self.table[word] >> bit & 1)
+            });
+            while hits != 0 {
+                self.confirm(text, at + hits.trailing_zeros() as usize * STRIDE, found);
+                hits &= hits - 1;
             }
             at += BLOCK;
         }
@@ -124,10 +118,9 @@ impl Sieve {
         }
     }
 
-    #[inline(never)]
     fn confirm(&self, text: &[u8], at: usize, found: &mut Vec<(usize, u32)>) {
         let bytes = gram(&text[at..]);
-        let group = place(bytes).0 / 16;
+        let group = place(bytes).0;
         let group = self.first_gram[group] as usize..self.first_gram[group + 1] as usize;
         for gram in self.grams[group].iter().filter(|gram| gram.bytes == bytes) {
             if let Some(start) = at.checked_sub(gram.offset as usize) {
@@ -157,24 +150,19 @@ impl Needle {
     }
 }
 
-/// The first eight bytes, with letters in lower case.
+/// The word of the table that stands for `gram`, and the bit in it.
 #[inline(always)]
-fn gram(bytes: &[u8]) -> u64 {
-    bytes.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)) | 0x2020_2020_2020_2020
-}
-
-#[inline(always)]
-fn place(gram: u64) -> (usize, u8) {
+fn place(gram: u64) -> (usize, u32) {
     let hash = gram.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    ((hash >> (64 - TABLE_BITS)) as usize, 1 << (hash >> (61 - TABLE_BITS) & 7))
+    ((hash >> 52) as usize, (hash >> 46) as u32 % 64)
 }
 
 /// Where the part of `literal` starts that is least like common log text. Words that span a
 /// space are rarer than the inside of one word.
-fn rarest_window(literal: &[u8], common: &[u64]) -> usize {
+fn rarest_window(literal: &[u8]) -> usize {
     let cost = |bytes: &[u8]| {
         let spans_words = bytes[2..GRAM - 2].contains(&b' ');
-        10 * usize::from(common.binary_search(&gram(bytes)).is_ok()) + usize::from(!spans_words)
+        10 * usize::from(is_common(bytes)) + usize::from(!spans_words)
     };
     let costs: Vec<usize> = literal.windows(GRAM).map(cost).collect();
     let totals = costs.windows(STRIDE).map(|costs| costs.iter().sum::<usize>());

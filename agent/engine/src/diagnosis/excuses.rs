@@ -39,7 +39,10 @@ pub struct Excuses<'s, 'a> {
     scene: &'s Scene<'a>,
     /// By life: when it first said that it was dying.
     deaths: Vec<Option<Time>>,
+    /// In time order.
     stops: Vec<Stop<'s, 'a>>,
+    /// When each master that came up had started and was ready, in order.
+    master_starts: Vec<(Time, Time)>,
 }
 
 impl<'s, 'a> Excuses<'s, 'a> {
@@ -52,7 +55,12 @@ impl<'s, 'a> Excuses<'s, 'a> {
                 deaths[life] = Some(deaths[life].map_or(time, |other| other.min(time)));
             }
         }
-        let mut excuses = Excuses { scene, deaths, stops: Vec::new() };
+        let masters =
+            scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
+        let mut master_starts: Vec<_> =
+            masters.filter_map(|life| life.started().or(life.ready).zip(life.ready)).collect();
+        master_starts.sort_unstable();
+        let mut excuses = Excuses { scene, deaths, stops: Vec::new(), master_starts };
         for (index, life) in scene.lives.all.iter().enumerate() {
             if let Some(from) = excuses.stopped_on_purpose(index) {
                 let back = scene.lives.after(index).and_then(|next| next.ready.or(next.started()));
@@ -61,6 +69,7 @@ impl<'s, 'a> Excuses<'s, 'a> {
                 excuses.stops.push(Stop { life, from: from - STOP_SLACK, until });
             }
         }
+        excuses.stops.sort_by_key(|stop| stop.from);
         excuses
     }
 
@@ -143,9 +152,9 @@ impl<'s, 'a> Excuses<'s, 'a> {
         let stops = &self.scene.lives.cluster_stops;
         let latest = stops[..stops.partition_point(|stop| *stop <= from + STOP_SLACK)].last();
         latest.is_some_and(|stop| {
-            let restarts =
-                self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
-            let back = restarts.filter_map(|life| life.ready).filter(|ready| ready > stop).min();
+            let later = &self.master_starts
+                [self.master_starts.partition_point(|(start, _)| start <= stop)..];
+            let back = later.first().map(|(_, ready)| *ready);
             to <= back.map_or(*stop + STOP_WAKE, |back| back.min(*stop + STOP_WAKE))
         })
     }
@@ -171,8 +180,12 @@ impl<'s, 'a> Excuses<'s, 'a> {
                 || sighting.peers.iter().any(|(machine, _)| life.machine.as_ref() == Some(machine))
         };
         // A rolling restart is a chain of stops, which one run of errors may span.
-        let stops: Vec<&Stop> = self.stops.iter().filter(|stop| could_be_peer(stop.life)).collect();
-        let is_covered = |time| stops.iter().any(|stop| (stop.from..=stop.until).contains(&time));
+        let is_covered = |time: Time| {
+            let begun =
+                self.stops[..self.stops.partition_point(|stop| stop.from <= time)].iter().rev();
+            let mut recent = begun.take_while(|stop| time.since(stop.from) <= 2 * STOP_WAKE);
+            recent.any(|stop| time <= stop.until && could_be_peer(stop.life))
+        };
         let has_died = sighting.subject.life.is_some_and(|life| self.deaths[life].is_some());
         (is_covered(first) && is_covered(last) || self.cluster_is_stopping(first, last))
             && !has_died
@@ -195,12 +208,15 @@ impl<'s, 'a> Excuses<'s, 'a> {
                 || life.ready.is_some()
                 || last.since(first) < 2 * STOP_SLACK;
         }
-        let peers =
+        if sighting.peers.is_empty() {
+            let started =
+                self.master_starts.partition_point(|(start, _)| *start <= first + STOP_SLACK);
+            return self.master_starts[..started]
+                .last()
+                .is_some_and(|(start, _)| last <= *start + START_GRACE);
+        }
+        let mut peers =
             sighting.peers.iter().flat_map(|(machine, _)| self.scene.lives.on_machine(machine));
-        let masters =
-            self.scene.lives.all.iter().filter(|life| life.log.origin.daemon == Daemon::Master);
-        let mut starting =
-            peers.map(|(_, life)| life).chain(masters.filter(|_| sighting.peers.is_empty()));
-        starting.any(|life| within_grace(life) && life.ready.is_some())
+        peers.any(|(_, life)| life.ready.is_some() && within_grace(life))
     }
 }

@@ -9,9 +9,10 @@ use regionwatch_patterns::{Daemon, Event, EventKind, Fields, Origin, Time, Trait
 use super::Scene;
 use super::lives::Life;
 use super::sighting::Sighting;
-use crate::memory::{Episode, Log, RUN_GAP};
+use crate::memory::{Episode, Log, RUN_GAP, region_of_work};
 
 const LOG_STOPS: &str = "log-stops-without-shutdown";
+const KERNEL_KILL: &str = "oom-killer-victim";
 const NETWORK_SUSPECT: &str = "errors-converge-on-host";
 /// An idle daemon may have been quiet for this long before it was killed.
 const QUIET_BEFORE_KILL: Duration = Duration::from_secs(15 * 60);
@@ -32,9 +33,9 @@ pub fn stalls(scene: &Scene) -> Vec<Episode> {
             if Log::patience(began, scene.catalogue).is_none_or(|patience| took < patience) {
                 continue;
             }
-            let region =
-                began.fields.get("region").or(began.fields.get("name")).unwrap_or_default();
-            let mut fields = began.fields.clone().with("ms", took.as_millis());
+            let region = region_of_work(began);
+            let mut fields =
+                began.fields.clone().with("ms", took.as_millis()).with("region", region);
             let severity = signature.rate(&mut fields).unwrap_or_default();
             let event = Event { rule: signature.id.as_str().into(), last, fields, ..began.clone() };
             episodes.push(Episode {
@@ -52,14 +53,19 @@ pub fn stalls(scene: &Scene) -> Vec<Episode> {
 pub fn silent_ends(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
     let Some(signature) = scene.catalogue.signature(LOG_STOPS) else { return Vec::new() };
     let ends = |s: &&Sighting| s.signature.has(Trait::Fatal) || s.signature.has(Trait::Departure);
-    let endings: Vec<&Sighting> = sightings.iter().filter(ends).collect();
+    let mut endings: BTreeMap<usize, Vec<&Sighting>> = BTreeMap::new();
+    for (life, ending) in sightings.iter().filter(ends).filter_map(|s| Some((s.subject.life?, s))) {
+        endings.entry(life).or_default().push(ending);
+    }
+    let kills: Vec<&Sighting> =
+        sightings.iter().filter(|s| s.signature.id == KERNEL_KILL).collect();
     let mut episodes = Vec::new();
     for (index, life) in scene.lives.all.iter().enumerate() {
         let Some(last) = life.last_record().filter(|_| !life.said_goodbye()) else { continue };
-        let of_life = || endings.iter().filter(|s| s.subject.life == Some(index));
+        let of_life = || endings.get(&index).into_iter().flatten();
         let spoke_last_words =
             of_life().any(|s| s.episode.first.is_some() && is_in_log_of(s, life));
-        let killed = endings.iter().any(|s| was_killed_by_kernel(s, life, last));
+        let killed = kills.iter().any(|s| was_killed_by_kernel(s, life, last));
         let expired = of_life().any(|s| s.span.is_some_and(|(_, end)| last <= end + CLOCK_SLACK));
         let had_started = life.start.is_none() || life.ready.is_some();
         if spoke_last_words || !(life.next.is_some() && had_started || killed || expired) {
@@ -106,8 +112,7 @@ fn is_in_log_of(sighting: &Sighting, life: &Life) -> bool {
 }
 
 fn was_killed_by_kernel(kill: &Sighting, life: &Life, last_record: Time) -> bool {
-    kill.subject.daemon == Daemon::Kernel
-        && kill.subject.machine.is_some()
+    kill.subject.machine.is_some()
         && kill.subject.machine == life.machine
         && kill.began().is_some_and(|killed| {
             (killed - QUIET_BEFORE_KILL..=killed + CLOCK_SLACK).contains(&last_record)

@@ -4,12 +4,13 @@
 //! apart. Sightings that have no cause are then put with their kin.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use regionwatch_patterns::{Confidence, Join, Link, Severity, Time, Trait};
+use regionwatch_patterns::{Confidence, Join, Link, Severity, Trait};
 
 use super::Scene;
+use super::index::Index;
 use super::sighting::Sighting;
 use crate::memory::RUN_GAP;
 
@@ -19,8 +20,6 @@ const THREAD_SLACK: Duration = Duration::from_secs(3);
 const CLOCK_SLACK: Duration = Duration::from_secs(30);
 /// A job's attempts time out ten minutes apart.
 const JOB_GAP: Duration = Duration::from_secs(30 * 60);
-/// An effect is compared with this many earlier sightings at most, for each thing that it names.
-const MAX_CANDIDATES: usize = 200;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cause {
@@ -37,10 +36,11 @@ pub struct Joined {
 
 /// `sightings` must be in the order in which they began.
 pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
-    let index = Index::new(sightings, scene);
+    let home_of = |region: &str| scene.cluster.server_of(region);
+    let mut index = Index::new(sightings, scene.catalogue.links(), home_of);
     let mut sets = Sets((0..sightings.len()).collect());
     let mut causes: Vec<Option<Cause>> = vec![None; sightings.len()];
-    for (_, effect, cause) in ranked_edges(sightings, &index, scene) {
+    for (_, effect, cause) in ranked_edges(sightings, &mut index, scene) {
         if causes[effect].is_none() && sets.merge(effect, cause.index) {
             causes[effect] = Some(cause);
         }
@@ -51,14 +51,17 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
     }
     let matters: Vec<bool> = (0..sightings.len()).map(|at| matters[sets.find(at)]).collect();
     for root in (0..sightings.len()).filter(|at| causes[*at].is_none()) {
-        let kin = index.near(root, sightings).filter(|other| {
-            matters[*other]
-                && are_kin(
-                    &sightings[root],
-                    &sightings[*other],
-                    matters[root],
-                    causes[*other].is_none(),
-                )
+        // Its departure may be noticed long after a server's last words.
+        let reach = if sightings[root].is_death() || !sightings[root].jobs.is_empty() {
+            4 * JOB_GAP
+        } else {
+            RUN_GAP
+        };
+        let mut near = index.near(root, reach);
+        near.retain(|other| matters[*other]);
+        near.sort_unstable();
+        let kin = near.into_iter().filter(|other| {
+            are_kin(&sightings[root], &sightings[*other], matters[root], causes[*other].is_none())
         });
         // A root with kin in two incidents does not make them one, unless they are roots too.
         let (roots, effects): (Vec<usize>, Vec<usize>) =
@@ -80,18 +83,17 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
 /// Every possible cause of every sighting, the likeliest first.
 fn ranked_edges(
     sightings: &[Sighting],
-    index: &Index,
+    index: &mut Index,
     scene: &Scene,
 ) -> Vec<(impl Ord + use<>, usize, Cause)> {
     let links = scene.catalogue.links();
+    let reach = links.iter().map(|link| link.within.max(link.lead)).max();
     let mut edges = Vec::new();
     for (at, effect) in sightings.iter().enumerate() {
         let mut own = Vec::new();
-        for other in index.near(at, sightings) {
+        for other in index.near(at, reach.unwrap_or_default() + CLOCK_SLACK) {
             let cause = &sightings[other];
-            let shared =
-                index.causing[other].iter().filter(|link| index.affected[at].contains(link));
-            for link in shared.map(|link| &links[*link]) {
+            for link in index.links(other, at) {
                 let Some((join, in_order)) = tie(cause, effect, link, scene) else { continue };
                 let confidence =
                     if join == Join::Cluster { Confidence::Low } else { link.confidence };
@@ -114,12 +116,12 @@ fn ranked_edges(
 
 /// What ties `cause` to `effect` under `link`, and whether the cause came first.
 fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Option<(Join, bool)> {
-    if cause.signature.id == effect.signature.id
+    if std::ptr::eq(cause.signature, effect.signature)
         || cause.signature.has(Trait::Symptom) && !link.faint
     {
         return None;
     }
-    let same_file = cause.episode.origin.file == effect.episode.origin.file;
+    let same_file = cause.file == effect.file;
     let first_record = effect.episode.lines.first().filter(|_| same_file);
     if first_record.is_some_and(|line| cause.episode.lines.contains(line)) {
         // What the engine infers from a record is not that record.
@@ -212,7 +214,6 @@ fn are_kin(root: &Sighting, other: &Sighting, root_matters: bool, other_is_root:
         return root_matters && other.alarming && same_daemon && gap <= RUN_GAP;
     }
     if root.is_death() && other.is_death() {
-        // Its departure may be noticed long after a server's last words.
         return same_daemon
             && (gap <= RUN_GAP
                 || root.subject.port.is_some() && root.subject.name == other.subject.name)
@@ -236,98 +237,6 @@ fn is_mass_departure(a: &Sighting, b: &Sighting, gap: Duration) -> bool {
         && a.signature.has(Trait::Departure)
         && a.subject.port.is_none()
         && gap <= CLOCK_SLACK
-}
-
-/// Finds the sightings that could be tied to a given one without trying every pair.
-struct Index {
-    /// By sighting: the links in which it can be the cause, and the effect.
-    causing: Vec<Vec<usize>>,
-    affected: Vec<Vec<usize>>,
-    /// By sighting: the buckets to look in.
-    wanted: Vec<Vec<usize>>,
-    /// Each in the order in which its sightings began.
-    buckets: Vec<Vec<usize>>,
-}
-
-impl Index {
-    fn new(sightings: &[Sighting], scene: &Scene) -> Index {
-        let links = scene.catalogue.links();
-        let mut index =
-            Index { causing: vec![], affected: vec![], wanted: vec![], buckets: vec![] };
-        let mut bucket_of: HashMap<(&str, &str), usize> = HashMap::new();
-        let mut roles: HashMap<&str, (Vec<usize>, Vec<usize>)> = HashMap::new();
-        let is_wide = |link: &usize| links[*link].on.contains(&Join::Cluster);
-        for (at, sighting) in sightings.iter().enumerate() {
-            let signature = sighting.signature;
-            let (causing, affected) = roles.entry(&signature.id).or_insert_with(|| {
-                let those = |side: fn(&Link) -> &regionwatch_patterns::Selection| {
-                    (0..links.len()).filter(|link| side(&links[*link]).holds(signature)).collect()
-                };
-                (those(|link| &link.causes), those(|link| &link.effects))
-            });
-            let (subject, episode) = (&sighting.subject, &sighting.episode);
-            let machine = subject.machine.as_deref();
-            let peers = || sighting.peers.iter().map(|(machine, _)| machine.as_str());
-            let homes = episode.regions.iter().filter_map(|region| scene.cluster.server_of(region));
-
-            let mut shared: Vec<(&str, &str)> =
-                machine.map(|m| ("machine", m)).into_iter().collect();
-            shared.extend(subject.name.as_deref().map(|name| ("name", name)));
-            shared.extend(subject.stream.as_deref().map(|stream| ("stream", stream)));
-            shared.push(("file", &episode.origin.file));
-            shared.extend(peers().map(|peer| ("peer", peer)));
-            shared.extend(episode.regions.iter().map(|region| ("region", region.as_str())));
-            shared.extend(sighting.jobs.iter().map(|job| ("job", job.as_str())));
-            if signature.has(Trait::SharedService) || episode.hold.is_some() {
-                shared.push(("family", &signature.family));
-            }
-            let mut listed = shared.clone();
-            if sighting.alarming && causing.iter().any(is_wide) {
-                listed.push(("wide", ""));
-            }
-            shared.extend(peers().map(|peer| ("machine", peer)));
-            shared.extend(machine.map(|machine| ("peer", machine)));
-            shared.extend(homes.map(|server| ("name", server)));
-            if affected.iter().any(is_wide) {
-                shared.push(("wide", ""));
-            }
-            let mut number = |key| {
-                let next = bucket_of.len();
-                *bucket_of.entry(key).or_insert(next)
-            };
-            index.wanted.push(shared.into_iter().map(&mut number).collect());
-            let listed: Vec<usize> = listed.into_iter().map(&mut number).collect();
-            index.buckets.resize(bucket_of.len(), Vec::new());
-            listed.into_iter().for_each(|bucket| index.buckets[bucket].push(at));
-            index.causing.push(causing.clone());
-            index.affected.push(affected.clone());
-        }
-        index
-    }
-
-    /// The others that have a name in common with sighting `at`, and are not far from it in time.
-    fn near<'s>(
-        &self,
-        at: usize,
-        sightings: &'s [Sighting],
-    ) -> impl Iterator<Item = usize> + use<'s> {
-        let mut found: Vec<usize> = Vec::new();
-        for bucket in self.wanted[at].iter().map(|bucket| &self.buckets[*bucket]) {
-            let middle = bucket.partition_point(|other| *other < at);
-            let (from, to) = (middle.saturating_sub(MAX_CANDIDATES), middle + MAX_CANDIDATES / 4);
-            // The earliest are those without a time, and those that have gone on the longest.
-            found.extend(bucket[..from].iter().take(MAX_CANDIDATES / 10));
-            found.extend(&bucket[from..to.min(bucket.len())]);
-        }
-        let span = sightings[at].span;
-        let is_far = move |(began, end): (Time, Time)| {
-            span.is_some_and(|own| own.0.since(end).max(began.since(own.1)) > 4 * JOB_GAP)
-        };
-        found.retain(|other| *other != at && !sightings[*other].span.is_some_and(is_far));
-        found.sort_unstable();
-        found.dedup();
-        found.into_iter()
-    }
 }
 
 /// Disjoint sets.

@@ -10,6 +10,7 @@
 mod excuses;
 mod findings;
 mod hosts;
+mod index;
 mod inferred;
 mod joining;
 mod lives;

@@ -9,6 +9,7 @@ use regionwatch_patterns::{
     Daemon, FactKind, Severity, Signature, Time, Trait, UNRECOGNISED, is_loopback, is_server_name,
     port_of,
 };
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Scene;
 use crate::memory::{Episode, Logs};
@@ -58,6 +59,8 @@ pub struct Sighting<'a> {
     pub episode: Cow<'a, Episode>,
     pub signature: &'a Signature,
     pub subject: Subject,
+    /// A hash of its file's name, which is quicker to compare.
+    pub file: u64,
     /// From when the trouble began to when it was last seen. Estimated where the log has no time.
     pub span: Option<(Time, Time)>,
     /// The machines, and ports, that its records name as the other end.
@@ -81,6 +84,7 @@ impl<'a> Sighting<'a> {
         Some(Sighting {
             signature,
             subject,
+            file: xxh3_64(format!("{:?}{}", episode.origin.node, episode.origin.file).as_bytes()),
             span,
             peers: episode.peers.iter().map(peer).collect(),
             jobs: jobs(&episode),

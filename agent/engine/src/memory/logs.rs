@@ -13,6 +13,8 @@ const MAX_LOGS: usize = 20_000;
 /// A master's log has a few marks for every start and stop in the cluster.
 const MAX_MARKS: usize = 20_000;
 const MAX_WORK: usize = 1000;
+/// Nearly all work ends sooner, and needs no look at the catalogue.
+const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A step in the life of a daemon: the log's own, or the one that `server` names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -176,7 +178,8 @@ impl Log {
         let is_over = |name: &String, began: &mut Event| which(name) && began.time <= Some(time);
         for (_, began) in self.unfinished.extract_if(.., is_over) {
             let took = time.since(began.time.unwrap_or(time));
-            if Log::patience(&began, catalogue).is_some_and(|patience| took >= patience)
+            if took >= SHORTEST_PATIENCE
+                && Log::patience(&began, catalogue).is_some_and(|patience| took >= patience)
                 && self.overdue.len() < MAX_WORK
             {
                 self.overdue.push(Event { last: Some(time), ..began });
@@ -186,6 +189,12 @@ impl Log {
 }
 
 fn work_name(event: &Event) -> String {
-    let field = |name| event.fields.get(name);
-    [field("work"), field("region").or(field("name"))].map(Option::unwrap_or_default).join("\n")
+    [event.fields.get("work").unwrap_or_default(), region_of_work(event)].join("\n")
+}
+
+/// The encoded name if the line gives one, since the start and the end of one piece of work may
+/// spell the rest differently.
+pub fn region_of_work(event: &Event) -> &str {
+    let name = event.fields.get("region").unwrap_or_default().trim_end_matches(['.', ',', ' ']);
+    name.rsplit_once('.').map(|(_, encoded)| encoded).filter(|e| e.len() == 32).unwrap_or(name)
 }

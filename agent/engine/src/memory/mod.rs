@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use activity::ActivityLog;
 pub use episodes::{Episode, Episodes, RUN_GAP};
-pub use logs::{Log, Logs, Mark};
+pub use logs::{Log, Logs, Mark, region_of_work};
 pub use tasks::Tasks;
 
 const MAX_ADDRESSES: usize = 20_000;
