@@ -112,7 +112,8 @@ fn is_in_log_of(sighting: &Sighting, life: &Life) -> bool {
 }
 
 fn was_killed_by_kernel(kill: &Sighting, life: &Life, last_record: Time) -> bool {
-    kill.subject.machine.is_some()
+    kill.episode.fields.get("process") == Some("java")
+        && kill.subject.machine.is_some()
         && kill.subject.machine == life.machine
         && kill.began().is_some_and(|killed| {
             (killed - QUIET_BEFORE_KILL..=killed + CLOCK_SLACK).contains(&last_record)

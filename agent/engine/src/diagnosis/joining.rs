@@ -25,6 +25,7 @@ const JOB_GAP: Duration = Duration::from_secs(30 * 60);
 pub struct Cause {
     pub index: usize,
     pub confidence: Confidence,
+    join: Join,
 }
 
 pub struct Joined {
@@ -35,7 +36,7 @@ pub struct Joined {
 }
 
 /// `sightings` must be in the order in which they began.
-pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
+pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
     let home_of = |region: &str| scene.cluster.server_of(region);
     let mut index = Index::new(sightings, scene.catalogue.links(), home_of);
     let mut sets = Sets((0..sightings.len()).collect());
@@ -43,6 +44,13 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
     for (_, effect, cause) in ranked_edges(sightings, &mut index, scene) {
         if causes[effect].is_none() && sets.merge(effect, cause.index) {
             causes[effect] = Some(cause);
+        }
+    }
+    for (effect, cause) in causes.iter().enumerate().filter_map(|(at, cause)| Some((at, (*cause)?)))
+    {
+        if bear_each_other_out(&sightings[cause.index], &sightings[effect], cause.join) {
+            sightings[effect].alarming = true;
+            sightings[cause.index].alarming = true;
         }
     }
     let mut matters = vec![false; sightings.len()];
@@ -80,6 +88,16 @@ pub fn join(sightings: &[Sighting], scene: &Scene) -> Joined {
     Joined { causes, groups: groups.collect() }
 }
 
+/// A warning that would be ignored alone matters once another record shows that it did harm.
+fn bear_each_other_out(cause: &Sighting, effect: &Sighting, join: Join) -> bool {
+    let counts = |s: &Sighting| {
+        s.episode.severity > Severity::Info && !s.signature.incident.never && !s.excused
+    };
+    let are_two_facts =
+        !matches!(join, Join::Record | Join::Cluster) && cause.family() != effect.family();
+    are_two_facts && counts(cause) && counts(effect) && cause.episode.hold.is_none()
+}
+
 /// Every possible cause of every sighting, the likeliest first.
 fn ranked_edges(
     sightings: &[Sighting],
@@ -102,7 +120,7 @@ fn ranked_edges(
                     Reverse((confidence, cause.episode.severity, cause.signature.priority));
                 let rank =
                     (join == Join::Cluster, !in_order, join != Join::Record, strength, join, gap);
-                own.push((rank, at, Cause { index: other, confidence }));
+                own.push((rank, at, Cause { index: other, confidence, join }));
             }
         }
         // Later choices matter only if the first would close a circle.

@@ -98,14 +98,15 @@ impl<'a> Scene<'a> {
         let (mut excused, mut suspects) = (Vec::new(), Vec::new());
         for mut sighting in sightings {
             let excuse = excuses.of(&sighting);
-            sighting.alarming &= excuse.is_none() && self.is_asked_for(&sighting);
+            sighting.excused = excuse.is_some() || !self.is_asked_for(&sighting);
+            sighting.alarming &= !sighting.excused;
             if excuse == Some(Excuse::Deliberate) { &mut excused } else { &mut suspects }
                 .push(sighting);
         }
         suspects.extend(self.sight(inferred::network_suspects(self, &suspects)));
         suspects.sort_by_key(|sighting| (sighting.began(), sighting.line(), sighting.episode.key));
 
-        let joined = joining::join(&suspects, self);
+        let joined = joining::join(&mut suspects, self);
         let incidents = joined.groups.iter().map(|group| {
             let story = Story::new(group, &suspects, &joined.causes, self);
             Diagnosed {

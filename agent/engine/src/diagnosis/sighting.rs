@@ -69,6 +69,8 @@ pub struct Sighting<'a> {
     pub jobs: BTreeSet<String>,
     /// It calls for a person, whether or not it is joined to anything.
     pub alarming: bool,
+    /// It may explain an incident, but never opens one.
+    pub excused: bool,
 }
 
 impl<'a> Sighting<'a> {
@@ -88,6 +90,7 @@ impl<'a> Sighting<'a> {
             span,
             peers: episode.peers.iter().map(peer).collect(),
             jobs: jobs(&episode),
+            excused: false,
             alarming: meets_trigger(&episode, signature),
             episode,
         })

@@ -92,7 +92,7 @@ fn an_outage_that_fifty_servers_see_is_one_incident() {
 fn an_exhausted_datanode_explains_lost_leases_at_low_confidence() {
     let mut logs = Logs::default();
     logs.log("datanode", "dn2", 0, "ERROR org.apache.hadoop.hdfs.server.datanode.DataNode: DataXceiver\njava.io.IOException: xceiverCount 258 exceeds the limit of concurrent xcievers 256");
-    for second in 60..64 {
+    for second in 60..120 {
         logs.rs("rs7", second, "WARN org.apache.hadoop.hdfs.DFSClient: org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException: No lease on /hbase/t/1/f File does not exist.");
     }
     let incident = logs.incident();
@@ -148,6 +148,16 @@ fn a_bare_expiry_says_which_log_would_tell_more() {
         ("server-down", Confidence::Low)
     );
     assert_says(&incident, ".out files on rs2");
+}
+
+#[test]
+fn a_warning_and_its_effect_are_an_incident_although_neither_is_alone() {
+    let cause = "WARN  [MemStoreFlusher.0] regionserver.MemStoreFlusher: 5f0c2b9e7d1a4c38b6e90f12a3d47c55 has too many store files(17); delaying flush up to 90000 ms";
+    let effect = "WARN  [handler] regionserver.HRegion: org.apache.hadoop.hbase.RegionTooBusyException: Over memstore limit=512.0 M, regionName=5f0c2b9e7d1a4c38b6e90f12a3d47c55";
+    Logs::default().rs("rs1", 0, cause).assert_quiet();
+    Logs::default().rs("rs1", 30, effect).assert_quiet();
+    let incident = Logs::default().rs("rs1", 0, cause).rs("rs1", 30, effect).incident();
+    assert_eq!(incident.families, ["compaction-backlog", "write-pressure"]);
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! Reads logs at rest into an engine.
 //!
-//! One thread reads and cuts, several search, and the caller's takes the results in the order in
-//! which they were cut, so the outcome never depends on timing.
+//! One thread reads and cuts. Several search the pieces, and take turns to give the engine their
+//! results in the order of cutting, so the outcome never depends on timing.
 
 mod discover;
 mod unpack;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -37,68 +37,104 @@ pub struct Scanned {
     pub files: Vec<PathBuf>,
 }
 
-enum Step {
-    Begin { path: PathBuf, modified: Time, lacks_year: bool },
-    Piece(Receiver<Searched<'static>>),
+/// A file whose first piece is on its way.
+struct Begin {
+    path: PathBuf,
+    modified: Time,
+    lacks_year: bool,
 }
 
-type Job = (Piece<'static>, SyncSender<Searched<'static>>);
+struct Job {
+    number: u64,
+    begin: Option<Begin>,
+    piece: Piece<'static>,
+}
 
 /// Reads files, folders, archives and `-`. `progress` is told the bytes done and the total.
 pub fn read(
     paths: &[PathBuf],
     engine: &mut Engine,
-    progress: impl Fn(u64, u64) + Sync,
+    progress: impl Fn(u64, u64),
 ) -> anyhow::Result<Scanned> {
     let (sources, skipped) = discover::sources(paths)?;
     let catalogue = engine.catalogue().clone();
     let searchers = thread::available_parallelism().map_or(1, usize::from).min(MAX_SEARCHERS);
-    let (steps, ordered) = sync_channel(4 * searchers);
-    let (jobs, queue) = sync_channel(4 * searchers);
+    let (jobs, queue) = sync_channel(2 * searchers);
     let queue = Mutex::new(queue);
-    thread::scope(|scope| {
+    let taker = Mutex::new(Taker { engine, reader: None, end_of_dated_logs: None, next: 0 });
+    let turn = Condvar::new();
+    Ok(thread::scope(|scope| {
         for _ in 0..searchers {
-            scope.spawn(|| search(&queue, &catalogue));
+            scope.spawn(|| search(&queue, &catalogue, &taker, &turn));
         }
         let input = Input { skipped, ..Input::default() };
-        let feeder = Feeder { steps, jobs, scanned: Scanned { input, files: Vec::new() } };
-        let feeding = scope.spawn(|| feeder.feed_all(&sources, &progress));
-        take(ordered, engine);
-        feeding.join().map_err(|_| anyhow::anyhow!("reading stopped unexpectedly"))
-    })
+        let feeder = Feeder { jobs, sent: 0, scanned: Scanned { input, files: Vec::new() } };
+        feeder.feed_all(&sources, &progress)
+    }))
 }
 
-fn search(queue: &Mutex<Receiver<Job>>, catalogue: &Catalogue) {
+/// A searcher takes its own results while they are still in its cache.
+fn search(
+    queue: &Mutex<Receiver<Job>>,
+    catalogue: &Catalogue,
+    taker: &Mutex<Taker>,
+    turn: &Condvar,
+) {
     let next = || queue.lock().ok()?.recv().ok();
-    while let Some((piece, result)) = next() {
-        let _ = result.send(catalogue.search(piece));
+    while let Some(Job { number, begin, piece }) = next() {
+        // A fault here must not leave the other searchers waiting for their turn.
+        let _exit_on_panic = ExitOnPanic;
+        let searched = catalogue.search(piece);
+        let Ok(waiting) = taker.lock() else { return };
+        let Ok(mut taker) = turn.wait_while(waiting, |taker| taker.next != number) else { return };
+        taker.take(begin, searched);
+        turn.notify_all();
     }
 }
 
-fn take(ordered: Receiver<Step>, engine: &mut Engine) {
-    let mut reader: Option<Reader> = None;
-    let mut end_of_dated_logs = None;
-    for step in ordered {
-        match step {
-            Step::Begin { path, modified, lacks_year } => {
-                // A copy has a new date, so the logs beside it are the better guide to its year.
-                let beside =
-                    lacks_year.then(|| *end_of_dated_logs.get_or_insert(engine.end_of_logs()));
-                let now = beside.flatten().map_or(modified, |end| modified.min(end + HALF_A_YEAR));
-                let options = ReadOptions { zone: engine.settings().zone.clone(), now, host: None };
-                let fresh = Reader::new(engine.catalogue().clone(), &path, options);
-                let before = reader.filter(|before| is_next_of(before.origin(), fresh.origin()));
-                let mut next = before.map_or(fresh, |before| before.successor(&path));
-                next.set_now(now);
-                reader = Some(next);
-            }
-            Step::Piece(result) => {
-                let (Some(reader), Ok(searched)) = (&mut reader, result.recv()) else { continue };
-                let mut events = Vec::new();
-                reader.take(searched, &mut events);
-                fold_repeats(events).into_iter().for_each(|event| engine.observe(event));
-            }
+struct ExitOnPanic;
+
+impl Drop for ExitOnPanic {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            std::process::exit(2);
         }
+    }
+}
+
+struct Taker<'a> {
+    engine: &'a mut Engine,
+    reader: Option<Reader>,
+    end_of_dated_logs: Option<Option<Time>>,
+    /// The number of the job whose turn it is.
+    next: u64,
+}
+
+impl Taker<'_> {
+    fn take(&mut self, begin: Option<Begin>, searched: Searched) {
+        self.next += 1;
+        if let Some(begin) = begin {
+            self.reader = Some(self.reader_for(&begin));
+        }
+        let mut events = Vec::new();
+        if let Some(reader) = &mut self.reader {
+            reader.take(searched, &mut events);
+        }
+        fold_repeats(events).into_iter().for_each(|event| self.engine.observe(event));
+    }
+
+    fn reader_for(&mut self, Begin { path, modified, lacks_year }: &Begin) -> Reader {
+        // A copy has a new date, so the logs beside it are the better guide to its year.
+        let beside =
+            lacks_year.then(|| *self.end_of_dated_logs.get_or_insert(self.engine.end_of_logs()));
+        let now = beside.flatten().map_or(*modified, |end| (end + HALF_A_YEAR).min(*modified));
+        let options = ReadOptions { zone: self.engine.settings().zone.clone(), now, host: None };
+        let fresh = Reader::new(self.engine.catalogue().clone(), path, options);
+        let before =
+            self.reader.take().filter(|before| is_next_of(before.origin(), fresh.origin()));
+        let mut next = before.map_or(fresh, |before| before.successor(path));
+        next.set_now(now);
+        next
     }
 }
 
@@ -112,8 +148,8 @@ fn is_next_of(before: &Origin, next: &Origin) -> bool {
 }
 
 struct Feeder {
-    steps: SyncSender<Step>,
     jobs: SyncSender<Job>,
+    sent: u64,
     scanned: Scanned,
 }
 
@@ -149,11 +185,8 @@ impl Feeder {
         head: &[u8],
         text: &mut dyn Read,
     ) -> io::Result<()> {
-        let _ = self.steps.send(Step::Begin {
-            path: path.to_owned(),
-            modified,
-            lacks_year: lacks_year(head),
-        });
+        let mut begin =
+            Some(Begin { path: path.to_owned(), modified, lacks_year: lacks_year(head) });
         self.scanned.input.files += 1;
         self.scanned.input.bytes += head.len() as u64;
         let (mut cutter, mut buffer) = (Cutter::default(), head.to_vec());
@@ -167,9 +200,8 @@ impl Feeder {
             self.scanned.input.bytes += got as u64;
             let end = if outcome.is_ok() && got == wanted { End::More } else { End::Final };
             let piece = cutter.cut_from(&mut buffer, end);
-            let (result, searched) = sync_channel(1);
-            let _ = self.jobs.send((piece, result));
-            let _ = self.steps.send(Step::Piece(searched));
+            let _ = self.jobs.send(Job { number: self.sent, begin: begin.take(), piece });
+            self.sent += 1;
             if end == End::Final {
                 return outcome.map(drop);
             }
