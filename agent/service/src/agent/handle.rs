@@ -17,7 +17,7 @@ use super::{Input, Message, Options, Setup, condition};
 use crate::config::Config;
 use crate::fleet::{News, Seat};
 
-/// The pipeline looks at the logs ten times a second, so after this long it is stuck.
+/// The pipeline looks at the logs several times a second, so after this long it is stuck.
 const STALLED: Duration = Duration::from_secs(30);
 const STOPPED: &str = "the agent has stopped";
 

@@ -49,6 +49,7 @@ pub struct Pipeline {
     /// The next commit must reach the disk itself.
     pub(super) must_sync: bool,
     pub(super) commit_waiters: Vec<oneshot::Sender<()>>,
+    diagnosis_took: Duration,
     review: Chore,
     sweep: Chore,
     waker: Waker,
@@ -119,6 +120,7 @@ impl Pipeline {
             commit: Chore::new(),
             must_sync: false,
             commit_waiters: Vec::new(),
+            diagnosis_took: Duration::ZERO,
             review: Chore::new(),
             sweep: Chore::new(),
             own_conditions: None,
@@ -364,7 +366,9 @@ impl Pipeline {
         published.agent.lag_bytes = self.tailer.lag();
         drop(published);
         // At most a tenth of a core when busy, and a two-thousandth when nothing happens.
-        let cost = began.elapsed();
+        // The lesser of two timings, since on a busy host one may be mostly waiting.
+        let took = began.elapsed();
+        let cost = std::mem::replace(&mut self.diagnosis_took, took).min(took);
         let rest = (cost * 10).clamp(SECOND / 50, 2 * SECOND);
         self.diagnosis.done(rest, (cost * 2000).clamp(SECOND, 10 * SECOND));
         if self.outbox.alerter.has_news() {

@@ -38,9 +38,11 @@ pub use usual::{folders_of_daemons, usual_patterns};
 pub use wake::Waker;
 
 /// The time between two looks when nothing is happening.
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(125);
 /// The least and the most time between two sweeps that nothing calls for.
 const SWEEP: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+/// What a sweep spends on a file or folder. Timing it would slow us most on a host in trouble.
+const ENTRY_COST: Duration = Duration::from_micros(10);
 /// Reading stops for other work after this long.
 const LONGEST_LOOK: Duration = Duration::from_millis(25);
 /// A new-found file that has not been written for this long is history.
@@ -75,7 +77,8 @@ pub struct Tailer {
     listing: Listing,
     gaps: Vec<Gap>,
     last_look: Time,
-    last_sweep: Option<(Time, Duration)>,
+    /// When, and how many files and folders it met.
+    last_sweep: Option<(Time, u32)>,
     sweep_wanted: bool,
     expects_history: bool,
     drops_unlisted: bool,
@@ -156,10 +159,10 @@ impl Tailer {
         }
         self.clear_growth();
         if self.is_sweep_due(now) {
-            let began = Instant::now();
             self.sweep_wanted = false;
             self.sweep(now);
-            self.last_sweep = Some((now, began.elapsed()));
+            let entries = self.ids_where(Track::is_watched).len() + self.listing.folders.len();
+            self.last_sweep = Some((now, entries as u32));
         }
         self.read(now, &mut take);
     }
@@ -189,7 +192,8 @@ impl Tailer {
 
     /// Sweeps of a large tree are spaced out, so that they take a bounded share of a core.
     fn is_sweep_due(&self, now: Time) -> bool {
-        let Some((last, cost)) = self.last_sweep else { return true };
+        let Some((last, entries)) = self.last_sweep else { return true };
+        let cost = ENTRY_COST * entries;
         let survey_is_over = self.survey.as_ref().is_none_or(|(_, survey)| survey.ending.is_some());
         let pause = if self.sweep_wanted || (!self.held.is_empty() && survey_is_over) {
             // Small sweeps are not worth spacing.
