@@ -141,7 +141,7 @@ fn a_stall_fetches_the_stacks_once_and_ends_when_the_queue_does() {
 #[test]
 fn losing_every_master_is_an_incident() {
     let sandbox = Sandbox::new();
-    sandbox.configure(&polling(&master(false, &[]), ""));
+    sandbox.configure(&polling(&master(false, &[]), "unreachable_after = '1s'"));
     let incident = sandbox.start().expect_incident("cluster-unreachable");
     assert_contains(&incident.to_string(), "backup master");
 }

@@ -30,6 +30,9 @@ pub struct Hbase {
     /// How long busy handlers may finish nothing before that is a stall.
     #[serde(with = "humantime_serde")]
     pub stall_after: Duration,
+    /// How long no master may answer before that is an incident: enough for a failover.
+    #[serde(with = "humantime_serde")]
+    pub unreachable_after: Duration,
     pub capacity_file: Option<PathBuf>,
     /// The limit of a host that no capacity rule matches.
     pub default_limit: u64,
@@ -52,6 +55,7 @@ impl Default for Hbase {
             poll_interval: Duration::from_secs(30),
             timeout: Duration::from_secs(10),
             stall_after: Duration::from_secs(55),
+            unreachable_after: Duration::from_mins(3),
             capacity_file: None,
             default_limit: Capacity::DEFAULT_LIMIT,
             slop: cluster::Settings::default().slop,

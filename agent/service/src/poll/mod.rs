@@ -29,8 +29,6 @@ use stall::StallWatch;
 const AT_ONCE: usize = 16;
 /// Answers are passed on in batches, because each batch costs a pass over every region.
 const BATCH_WINDOW: Duration = Duration::from_millis(250);
-/// Polls in a row without a master before that is reported: enough for a failover.
-const PATIENCE: u32 = 6;
 
 pub enum Update {
     Snapshot(Snapshot),
@@ -111,7 +109,7 @@ async fn poll(config: &Hbase, send: &impl Fn(Update)) {
     tasks.spawn(follow_master(shared.clone(), answers.clone()));
     let mut followed: HashMap<Target, AbortHandle> = HashMap::new();
     let mut stalls: BTreeMap<String, Condition> = BTreeMap::new();
-    let (mut failures, mut failing_since, mut lost) = (0, None, None);
+    let (mut failing_since, mut lost) = (None, None);
     let mut reported = None;
 
     while let Some(first) = inbox.recv().await {
@@ -121,7 +119,7 @@ async fn poll(config: &Hbase, send: &impl Fn(Update)) {
         for answer in std::iter::successors(Some(first), |_| inbox.try_recv().ok()) {
             match answer {
                 Answer::Master(Ok(Overview { snapshot, to_ask })) => {
-                    (failures, failing_since, lost) = (0, None, None);
+                    (failing_since, lost) = (None, None);
                     let mut before = std::mem::take(&mut followed);
                     for target in to_ask {
                         let follow =
@@ -134,12 +132,13 @@ async fn poll(config: &Hbase, send: &impl Fn(Update)) {
                     send(Update::Snapshot(Snapshot { time: Some(now), ..snapshot }));
                 }
                 Answer::Master(Err(error)) => {
-                    if failures == 0 {
+                    if failing_since.is_none() {
                         tracing::warn!("cannot poll the cluster: {}", describe(&error));
                     }
-                    failures += 1;
+
                     let since = *failing_since.get_or_insert(now);
-                    lost = (failures >= PATIENCE).then(|| unreachable(&error, since));
+                    lost = (now.since(since) >= config.unreachable_after)
+                        .then(|| unreachable(&error, since));
                 }
                 Answer::Server { name, sample: Ok(sample), stall } => {
                     batch.servers.retain(|earlier| earlier.name != name);
