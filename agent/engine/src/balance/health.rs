@@ -4,6 +4,7 @@ use regionwatch_patterns::{Severity, Time, is_server_name, same_host};
 
 use super::THRESHOLDS;
 use crate::cluster::ServerName;
+use crate::cluster::picture::Picture;
 use crate::report::Incident;
 
 /// An incident that is open or has only just ended, and the servers that it leaves in doubt.
@@ -20,6 +21,14 @@ pub fn troubles(incidents: &[Incident], now: Time) -> Vec<Trouble<'_>> {
     let blames = |incident: &&Incident| incident.families.iter().any(|family| is_fault(family));
     let trouble = |incident| Trouble { incident, subjects: subjects(incident) };
     incidents.iter().filter(recent).filter(blames).map(trouble).collect()
+}
+
+pub fn latest_death<'a>(picture: &Picture<'a>, troubles: &[Trouble]) -> Option<(Time, &'a str)> {
+    let absent = (0..).zip(&picture.servers).filter(|(_, standing)| standing.successor.is_none());
+    let gone = absent.filter_map(|(id, standing)| Some((standing.gone?, picture.name(id))));
+    let is_reported =
+        |name| troubles.iter().any(|t| t.incident.is_open() && t.subjects.contains(&name));
+    gone.filter(|&(_, name)| is_reported(name)).max()
 }
 
 fn is_fault(family: &str) -> bool {

@@ -77,8 +77,8 @@ fn in_transition(
                         master's web page.";
     let (regions, since) = picture.in_transition();
     if regions > 0 {
-        let age =
-            since.map(|since| format!(", the oldest for {}", spoken(picture.now.since(since))));
+        let age = since.map(|since| picture.now.since(since)).filter(|age| age.as_secs() > 0);
+        let age = age.map(|age| format!(", the oldest for {}", spoken(age)));
         return Some(format!(
             "{} in transition{}, so the balancer would refuse to run. {MEND}",
             count(regions, "region") + if regions == 1 { " is" } else { " are" },

@@ -2,6 +2,7 @@
 
 use regionwatch_patterns::{Fields, Severity, spoken};
 
+use super::THRESHOLDS;
 use super::group::{Judged, Member};
 use super::health::Trouble;
 use super::shares::divide;
@@ -19,8 +20,11 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
     let since = group.uneven_since(picture, settings.slop);
     let deliberate =
         picture.cluster.balancer.switched_off().is_some() && settings.capacity.is_none();
-    let is_effect = !group.can_gain || judge.holds.iter().any(|hold| hold.passing);
+
     let began = since.iter().flatten().min().copied().unwrap_or(picture.now);
+    let follows_death =
+        judge.death.is_some_and(|(died, _)| began.since(died) <= THRESHOLDS.balancer_run);
+    let is_effect = !group.can_gain || follows_death || judge.holds.iter().any(|hold| hold.passing);
     let alerts =
         !deliberate && !is_effect && picture.now.since(began) > settings.lasting(picture.cluster);
 

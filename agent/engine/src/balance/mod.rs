@@ -63,7 +63,8 @@ impl Cluster {
         let version = self.version().or(hbase_version);
         let troubles = health::troubles(incidents, picture.now);
         let holds = holds::holds(&picture, settings);
-        let judge = Judge { picture: &picture, settings, version, holds: &holds };
+        let death = health::latest_death(&picture, &troubles);
+        let judge = Judge { picture: &picture, settings, version, holds: &holds, death };
         let mut members: Vec<Member> =
             picture.live().filter_map(|id| member(&judge, id, &troubles, options)).collect();
         members.sort_by_cached_key(|member| natural_order(member.name));

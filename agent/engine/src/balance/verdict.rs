@@ -14,6 +14,8 @@ pub struct Judge<'a> {
     pub settings: &'a Settings,
     pub version: Option<&'a str>,
     pub holds: &'a [Hold],
+    /// The latest server to die and not return, while that is still an open incident.
+    pub death: Option<(Time, &'a str)>,
 }
 
 pub struct Ruling {
@@ -164,6 +166,9 @@ impl Judge<'_> {
         }
 
         let mut reasons = vec![self.spread(group)];
+        reasons.extend(
+            self.death.map(|(_, name)| format!("The plan leaves out {name}, which is dead.")),
+        );
         for member in group.members.iter().filter(|member| member.is_overloaded()).take(3) {
             let Some(trouble) = member.trouble else { continue };
             let (name, title) = (member.name, &trouble.incident.title);

@@ -217,6 +217,19 @@ fn a_dead_server_holds_until_its_regions_are_open_again() {
 }
 
 #[test]
+fn an_imbalance_left_by_a_death_is_no_second_incident_while_that_one_is_open() {
+    let mut story = story(&[10, 10, 10]);
+    let dead = story.server("db3");
+    story.expire(&dead).iter().for_each(|region| story.open(region, &story.server("db1")));
+    let death = [incident(&dead, "server-down", story.now)];
+    story.wait(30);
+    let found = story.assess_with(&death, &Settings::default());
+    assert_eq!((ruling(&found), alerts(&found).len()), ((RunBalancer, 5), 0));
+    assert_says(&found, "which is dead");
+    assert_eq!(alerts(&story.assess()).len(), 1);
+}
+
+#[test]
 fn regions_without_a_home_count_towards_the_shares() {
     for (lost, verdict) in [(30, Hold), (2, Balanced)] {
         let mut story = story(&[30, 30, lost]);
