@@ -79,7 +79,7 @@ build_rpm() {
   rpmbuild -bb --quiet --target x86_64 "$here/rpm/regionwatch.spec" \
     --define "_topdir $work/rpmbuild" --define "_dbpath $work/rpmdb" --define "_buildhost localhost" \
     --define "tree $work/rpm" --define "scripts $work/scripts" \
-    --define "package_version $version" --define "package_release $release"
+    --define "package_version $version" --define "package_release $release" >/dev/null
   mv "$work"/rpmbuild/RPMS/x86_64/*.rpm "$out"
 }
 

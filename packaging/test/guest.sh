@@ -38,6 +38,7 @@ pause() {
 }
 
 prepare() {
+  echo "127.0.0.1 localhost" >/etc/hosts
   ip link add near type veth peer name far
   ip address add 192.0.2.1/24 dev near
   ip link set near up && ip link set far up
