@@ -39,7 +39,7 @@ mke2fs -q -t ext4 -d "$work/payload" "$work/payload.img" 512M >/dev/null
 start="/bin/sh -c 'mount -r /dev/vdb /mnt; bash /mnt/guest.sh >/dev/ttyS1 2>&1; poweroff -ff'"
 options=(root=/dev/vda rw console=ttyS0 panic=-1 systemd.hostname=rs1.example.com
   "systemd.run=\"$start\"" systemd.unit=multi-user.target systemd.wants=kernel-command-line.service)
-timeout 900 qemu-system-x86_64 -accel tcg -m 1024 -display none -no-reboot -snapshot -nodefaults \
+timeout 1200 qemu-system-x86_64 -accel tcg -m 1024 -display none -no-reboot -snapshot -nodefaults \
   -serial "file:$work/console.log" -serial "file:$work/guest.log" \
   -drive "file=$root.img,format=raw,if=virtio" -drive "file=$work/payload.img,format=raw,if=virtio" \
   -kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
