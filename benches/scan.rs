@@ -1,6 +1,8 @@
 //! `scan` beside ripgrep, mtail and lnav, in one run. `docs/performance.md` has the method.
 //!
 //! cargo bench --bench scan -- LOG_FOLDER PATTERN_FILE
+//!
+//! `REGIONWATCH` names another binary to measure.
 
 use std::ffi::OsStr;
 use std::fmt::Write as _;
@@ -13,7 +15,6 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_regionwatch");
 const CORPUS: u64 = 400_000_000;
 const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
@@ -37,6 +38,8 @@ fn main() -> Result<()> {
 }
 
 fn compare(logs: &Path, patterns: &Path) -> Result<()> {
+    let binary =
+        std::env::var_os("REGIONWATCH").unwrap_or(env!("CARGO_BIN_EXE_regionwatch").into());
     let scratch = tempfile::tempdir()?;
     let at = |name: &str| scratch.path().join(name);
     let files = files_in(logs)?;
@@ -51,7 +54,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     fs::write(at("slice.log"), &all[..all.len().min(SLICE)])?;
 
     let scan = |cores: &str, input: &str| {
-        line(&[&"taskset", &"-c", &cores, &BINARY, &"scan", &"--json", &at(input)])
+        line(&[&"taskset", &"-c", &cores, &binary, &"scan", &"--json", &at(input)])
     };
     let rg = |input: &str| {
         line(&[

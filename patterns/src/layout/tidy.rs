@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::{Stamp, lines, syslog_header};
@@ -12,9 +12,12 @@ use super::{Stamp, lines, syslog_header};
 /// A file shows within this many lines whether a collector wrote it.
 const LINES_TO_TELL: usize = 50;
 const MAX_TAGS: usize = 64;
+/// What a space becomes in a log that was pasted from a web page.
+const HARD_SPACE: &[u8] = "\u{a0}".as_bytes();
 
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)\x1b\[[0-9;]*[A-Za-z]|[\x00\r]+|^\xEF\xBB\xBF").expect("a valid regex")
+    Regex::new(r"(?-u)\x1b\[[0-9;]*[A-Za-z]|[\x00\r]+|^\xEF\xBB\xBF|\xC2\xA0")
+        .expect("a valid regex")
 });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,8 +37,7 @@ impl Tidier {
         for (_, line) in lines(raw).take(LINES_TO_TELL.saturating_sub(self.lines_seen)) {
             self.collected |= prefix(&without_noise(line)).is_some();
         }
-        let has_noise = raw.starts_with(b"\xEF") || memchr::memchr3(0, b'\r', 0x1b, raw).is_some();
-        if !self.collected && !has_noise {
+        if !self.collected && !has_noise(raw) {
             return (Cow::Borrowed(raw), Hosts::new());
         }
         let (mut text, mut hosts) = (Vec::with_capacity(raw.len()), Hosts::new());
@@ -77,13 +79,18 @@ impl Tidier {
     }
 }
 
+fn has_noise(text: &[u8]) -> bool {
+    text.starts_with(b"\xEF")
+        || memchr::memchr3(0, b'\r', 0x1b, text).is_some()
+        || memchr::memchr_iter(0xC2, text).any(|at| text[at..].starts_with(HARD_SPACE))
+}
+
 fn without_noise(line: &[u8]) -> Cow<'_, [u8]> {
     let line = line.strip_suffix(b"\r").unwrap_or(line);
-    if line.starts_with(b"\xEF") || memchr::memchr3(0, b'\r', 0x1b, line).is_some() {
-        NOISE.replace_all(line, &b""[..])
-    } else {
-        Cow::Borrowed(line)
+    if !has_noise(line) {
+        return Cow::Borrowed(line);
     }
+    NOISE.replace_all(line, |noise: &Captures| if &noise[0] == HARD_SPACE { " " } else { "" })
 }
 
 struct Prefix<'a> {

@@ -43,6 +43,7 @@ fn every_form_gives_the_same_findings() {
             "NUL hole",
             LOG.replace("idle\n", &format!("idle\n{}", "\0".repeat(3 << 20))).into_bytes(),
         ),
+        ("pasted from a page", LOG.replace(' ', "\u{a0}").into_bytes()),
         ("indented", each_line(|line| format!("    {line}"))),
         ("docker json", each_line(docker)),
         ("docker logs -t", each_line(|line| format!("2024-03-05T11:00:00.123456789Z {line}"))),

@@ -5,8 +5,9 @@ use std::time::Duration;
 use regionwatch_patterns::{Daemon, FactKind, Time, Trait, UNRECOGNISED};
 
 use super::Scene;
-use super::lives::Life;
+use super::lives::{IDLE, Life};
 use super::sighting::Sighting;
+use crate::memory::Logs;
 
 /// The master logs a clean stop like a death. With nothing else to go on, wait this long for the
 /// server to come back.
@@ -115,20 +116,29 @@ impl<'s, 'a> Excuses<'s, 'a> {
         if was_stopped.is_some_and(|asked| asked <= time + STOP_SLACK)
             || told.any(|mark| mark.kind == FactKind::StopRequested)
             || self.cluster_is_stopping(time, time)
+            || self.reporter_is_stopping(sighting, time)
             || scene.cluster.was_drained(name)
         {
             return Some(Excuse::Deliberate);
         }
         let waited = scene.now.unwrap_or(time).since(sighting.episode.arrived.unwrap_or(time));
-        let is_too_early =
-            match own_life.filter(|life| scene.lives.all[*life].last_record().is_some()) {
-                Some(_) => scene.live && waited < OWN_LOG_GRACE,
-                None => match scene.lives.replaced(name, machine, time - STOP_SLACK) {
-                    Some(back) => back <= time + RETURN_GRACE,
-                    None => scene.live && waited < RETURN_GRACE,
-                },
-            };
+        // A log that ended long before, or is no longer collected, has no side to tell.
+        let reaches_that_far =
+            |life: &Life| life.next.is_some() || life.last_record() >= Some(time - IDLE);
+        let is_too_early = match own_life.filter(|life| reaches_that_far(&scene.lives.all[*life])) {
+            Some(_) => scene.live && waited < OWN_LOG_GRACE,
+            None => match scene.lives.replaced(name, machine, time - STOP_SLACK) {
+                Some(back) => back <= time + RETURN_GRACE,
+                None => scene.live && waited < RETURN_GRACE,
+            },
+        };
         is_too_early.then_some(Excuse::TooEarlyToTell)
+    }
+
+    /// A standalone master takes its region server with it.
+    fn reporter_is_stopping(&self, sighting: &Sighting, time: Time) -> bool {
+        let reporter = self.scene.lives.in_stream(&Logs::stream_of(&sighting.episode.origin), time);
+        reporter.and_then(|life| self.stopped_on_purpose(life)).is_some_and(|asked| asked <= time)
     }
 
     /// The tracker, node manager or datanode that a scheduler or NameNode has lost sight of.

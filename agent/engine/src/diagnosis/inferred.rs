@@ -7,15 +7,13 @@ use std::time::Duration;
 use regionwatch_patterns::{Daemon, Event, EventKind, Fields, Origin, Time, Trait};
 
 use super::Scene;
-use super::lives::Life;
+use super::lives::{IDLE, Life};
 use super::sighting::Sighting;
 use crate::memory::{Episode, Log, RUN_GAP, region_of_work};
 
 const LOG_STOPS: &str = "log-stops-without-shutdown";
 const KERNEL_KILL: &str = "oom-killer-victim";
 const NETWORK_SUSPECT: &str = "errors-converge-on-host";
-/// An idle daemon may have been quiet for this long before it was killed.
-const QUIET_BEFORE_KILL: Duration = Duration::from_secs(15 * 60);
 const CLOCK_SLACK: Duration = Duration::from_secs(5);
 
 /// Flushes, closes and blocks that do not end, while the log otherwise ticks on.
@@ -66,7 +64,9 @@ pub fn silent_ends(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
         let spoke_last_words =
             of_life().any(|s| s.episode.first.is_some() && is_in_log_of(s, life));
         let killed = kills.iter().any(|s| was_killed_by_kernel(s, life, last));
-        let expired = of_life().any(|s| s.span.is_some_and(|(_, end)| last <= end + CLOCK_SLACK));
+        let expired = of_life().any(|s| {
+            s.span.is_some_and(|(began, end)| (began - IDLE..=end + CLOCK_SLACK).contains(&last))
+        });
         let had_started = life.start.is_none() || life.ready.is_some();
         if spoke_last_words || !(life.next.is_some() && had_started || killed || expired) {
             continue;
@@ -116,7 +116,7 @@ fn was_killed_by_kernel(kill: &Sighting, life: &Life, last_record: Time) -> bool
         && kill.subject.machine.is_some()
         && kill.subject.machine == life.machine
         && kill.began().is_some_and(|killed| {
-            (killed - QUIET_BEFORE_KILL..=killed + CLOCK_SLACK).contains(&last_record)
+            (killed - IDLE..=killed + CLOCK_SLACK).contains(&last_record)
                 && life.log.origin.daemon == Daemon::RegionServer
         })
 }

@@ -8,6 +8,8 @@ use regionwatch_patterns::{Daemon, FactKind, Time, is_server_name, port_of};
 use super::hosts::Hosts;
 use crate::memory::{Log, Mark, Memory};
 
+/// An idle daemon may log nothing for this long.
+pub const IDLE: Duration = Duration::from_secs(15 * 60);
 /// The start script and then the JVM each announce one start, within this time.
 const ONE_START: Duration = Duration::from_secs(60);
 

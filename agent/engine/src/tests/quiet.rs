@@ -36,6 +36,20 @@ fn a_stop_is_known_from_a_log_that_never_gave_its_name() {
 }
 
 #[test]
+fn a_servers_log_that_ends_days_earlier_does_not_make_a_restart_a_crash() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0);
+    logs.expires("rs1", 200_000).registers(&successor("rs1"), 200_030).assert_quiet();
+}
+
+#[test]
+fn a_standalone_master_takes_its_server_with_it() {
+    let hook =
+        "INFO  [hook] regionserver.ShutdownHook: Shutdown hook starting; hbase.shutdown.hook=true";
+    Logs::default().master(0, hook).expires("m1", 4).assert_quiet();
+}
+
+#[test]
 fn the_shutdown_hook_does_not_excuse_an_abort() {
     let mut logs = Logs::default();
     logs.starts("rs1", &server("rs1"), 0)
