@@ -61,8 +61,11 @@ impl Fields {
 
     fn position(&self, name: &str) -> Option<usize> {
         let text = self.text.as_bytes();
+        // Names are short, and nearly always differ in their length or first letter.
+        let (name, first) = (name.as_bytes(), name.as_bytes().first());
         self.entries.iter().position(|[start, end, _]| {
-            end - start == name.len() && text[*start..*end].iter().eq(name.as_bytes())
+            let own = &text[*start..*end];
+            own.len() == name.len() && own.first() == first && own == name
         })
     }
 }
