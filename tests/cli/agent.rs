@@ -146,7 +146,7 @@ fn systemd_hears_of_readiness_progress_reloading_and_stopping() {
     // As systemd does, give the watchdog the id of the process that is about to become the agent.
     let mut command = std::process::Command::new("sh");
     command.args(["-c", r#"WATCHDOG_PID=$$ exec "$0" run --config "$1""#]);
-    command.arg(env!("CARGO_BIN_EXE_regionwatch")).arg(sandbox.path(CONFIG));
+    command.arg(crate::support::binary()).arg(sandbox.path(CONFIG));
     command.env("NOTIFY_SOCKET", sandbox.path("notify")).env("WATCHDOG_USEC", "2000000");
     let agent = sandbox.spawn(command);
 

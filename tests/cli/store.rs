@@ -73,7 +73,7 @@ fn everything_is_private_whatever_the_umask() {
     let sandbox = Sandbox::new();
     let mut command = std::process::Command::new("sh");
     command.args(["-c", r#"umask 0; exec "$0" run --config "$1""#]);
-    command.arg(env!("CARGO_BIN_EXE_regionwatch")).arg(sandbox.path(CONFIG));
+    command.arg(crate::support::binary()).arg(sandbox.path(CONFIG));
     let _agent = sandbox.start_with(command);
     assert_eq!(sandbox.path("state").metadata().unwrap().mode() & 0o777, 0o700);
     let files = state_files(&sandbox);

@@ -9,8 +9,6 @@ use serde_json::Value;
 use crate::support::agent::{CONFIG, count_of, open_incident};
 use crate::support::{Outcome, Sandbox, assert_contains};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_regionwatch");
-
 struct Running(Child);
 
 impl Drop for Running {
@@ -70,7 +68,8 @@ fn real_loss_and_a_pulled_cable_are_found_and_a_clean_link_is_not() {
     let sink = ["socat", "-u", "TCP-LISTEN:9000,bind=10.99.0.2,fork", "OPEN:/dev/null"];
     let _sink = Running(far.command(&sink).spawn().unwrap());
     sandbox.configure("[host]\ninterval = '100ms'\nkernel_log = 'off'");
-    let agent = sandbox.start_with(near.command(&[BINARY, "run", "--config", CONFIG]));
+    let agent =
+        sandbox.start_with(near.command(&[crate::support::binary(), "run", "--config", CONFIG]));
 
     let to_sink = "TCP:10.99.0.2:9000,retry=600,interval=0.1";
     near.sh(&format!("head -c 20000000 /dev/zero | socat -u - {to_sink}"));
@@ -101,7 +100,9 @@ fn the_doctor_sees_what_the_resolver_sees() {
     host.sh("mount --bind hosts /etc/hosts");
     let statuses = |hosts: &str| {
         sandbox.write("hosts", hosts);
-        let report = Outcome::of(&mut host.command(&[BINARY, "doctor", "--json", "."])).json();
+        let report =
+            Outcome::of(&mut host.command(&[crate::support::binary(), "doctor", "--json", "."]))
+                .json();
         let checks = report["checks"].as_array().unwrap();
         ["hostname", "hosts-file", "forward-lookup", "reverse-lookup", "nic"]
             .map(|name| checks.iter().find(|check| check["check"] == name))

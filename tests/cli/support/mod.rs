@@ -12,9 +12,16 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+
+/// The binary under test: the one that `REGIONWATCH` names, or else the one built with the tests.
+pub fn binary() -> &'static str {
+    static NAMED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("REGIONWATCH").ok());
+    NAMED.as_deref().unwrap_or(env!("CARGO_BIN_EXE_regionwatch"))
+}
 
 /// A scratch folder, in which the binary runs.
 pub struct Sandbox(tempfile::TempDir);
@@ -45,7 +52,7 @@ impl Sandbox {
 
     /// The binary, in UTC and without colour.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_regionwatch"));
+        let mut command = Command::new(binary());
         command.args(args).current_dir(self.0.path()).env("TZ", "UTC").env("NO_COLOR", "1");
         command
     }

@@ -71,7 +71,7 @@ fn status_reaches_an_agent_over_tls_only_if_it_trusts_the_certificate() {
 fn only_the_group_may_use_the_socket_and_nobody_else_the_store() {
     let sandbox = Sandbox::new();
     fs::set_permissions(sandbox.path(""), Permissions::from_mode(0o755)).unwrap();
-    fs::copy(env!("CARGO_BIN_EXE_regionwatch"), sandbox.path("regionwatch")).unwrap();
+    fs::copy(crate::support::binary(), sandbox.path("regionwatch")).unwrap();
     let users = Group::from_name("users").unwrap().unwrap().gid.as_raw();
     let as_nobody = |group: u32, script: &str| {
         let mut command = Command::new("sh");
@@ -133,7 +133,7 @@ impl SmallDisk {
     fn agent(&self, sandbox: &Sandbox) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--mount", "--target", &self.0.id().to_string()]);
-        command.args([env!("CARGO_BIN_EXE_regionwatch"), "run", "--config"]);
+        command.args([crate::support::binary(), "run", "--config"]);
         command.arg(sandbox.path("inside.toml")).env("TZ", "UTC");
         command
     }

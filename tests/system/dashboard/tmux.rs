@@ -26,7 +26,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(sandbox: &Sandbox, name: &str, args: &[&str]) -> Terminal {
         let terminal = Terminal { socket: sandbox.path(name) };
-        let (home, binary) = (sandbox.path(""), env!("CARGO_BIN_EXE_regionwatch"));
+        let (home, binary) = (sandbox.path(""), crate::support::binary());
         let mut command = terminal.command(&["new-session", "-d", "-x", "80", "-y", "24", "-c"]);
         command.arg(&home).args(["sh", "-c", SCRIPT, name, binary]).args(args);
         command.envs([("TZ", "UTC"), ("LC_ALL", "C.UTF-8"), ("SUDO_USER", "sam")]);

@@ -56,7 +56,7 @@ pub fn balance_script(site: &Site) -> String {
 
 /// How to open the dashboard on the running agent.
 pub fn dashboard_command(site: &Site) -> String {
-    format!("{} top --config {}", env!("CARGO_BIN_EXE_regionwatch"), site.path(CONFIG).display())
+    format!("{} top --config {}", crate::support::binary(), site.path(CONFIG).display())
 }
 
 /// The report of a command that does without the agent.
@@ -65,7 +65,7 @@ pub fn report_of(site: &Site, args: &[&str]) -> Report {
 }
 
 fn regionwatch(site: &Site, args: &[&str]) -> Command {
-    let mut command = site.command("app1", env!("CARGO_BIN_EXE_regionwatch"));
+    let mut command = site.command("app1", crate::support::binary());
     command.args(args);
     command
 }
