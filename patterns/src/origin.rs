@@ -118,9 +118,9 @@ fn daemon_and_host(stem: &str) -> Option<(Daemon, Option<String>)> {
         let word = words[at].to_ascii_lowercase();
         let daemon = Daemon::from_word(word.strip_prefix("secondary").unwrap_or(&word))?;
         let is_hadoop = ["hadoop", "yarn", "mapred"].contains(&words[0]);
-        let plausible = !matches!(daemon, Daemon::Task | Daemon::Kernel)
-            && !(daemon == Daemon::Master && is_hadoop);
-        plausible.then_some((at, daemon))
+        let is_host = daemon == Daemon::Master && is_hadoop;
+        let is_no_daemon = is_host || matches!(daemon, Daemon::Task | Daemon::Kernel);
+        (!is_no_daemon).then_some((at, daemon))
     };
     let (at, daemon) = (2..words.len()).chain(0..words.len().min(2)).find_map(daemon_at)?;
     // ZooKeeper's own script writes `zookeeper-<user>-server-<host>`.
