@@ -7,6 +7,7 @@ use regionwatch_patterns::{host_of, is_loopback};
 use super::knowledge::{KNOWLEDGE, say};
 use super::site::Property;
 use super::{Cluster, Line, Site};
+use crate::diagnosis::is_before;
 
 const MIB: f64 = 1_048_576.0;
 /// The default caching from 1.1 on, where the size of the result bounds a fetch.
@@ -50,13 +51,6 @@ fn version(version: Option<&str>) -> Line {
         ),
         None => say("version", "fine", &[("version", &version)]),
     }
-}
-
-fn is_before(version: &str, other: &str) -> bool {
-    let numbers = |text: &str| -> Vec<u32> {
-        text.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
-    };
-    numbers(version) < numbers(other)
 }
 
 fn keys(setting: &str) -> &'static [String] {

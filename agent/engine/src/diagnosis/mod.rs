@@ -28,6 +28,7 @@ use self::hosts::Hosts;
 use self::lives::Lives;
 use self::sighting::Sighting;
 use self::story::Story;
+pub use self::wording::is_before;
 use crate::cluster::Cluster;
 use crate::memory::{Episode, Memory};
 use crate::report::{Finding, Incident};

@@ -156,7 +156,7 @@ impl<'s, 'a> Story<'s, 'a> {
             Some(outcome)
                 if is_own(outcome)
                     && !root.is_death()
-                    && (outcome.is_death() || weight(outcome) >= weight(root)) =>
+                    && (outcome.is_death() || weight(outcome) > weight(root)) =>
             {
                 let cause = fill_anyway(&root.signature.cause, &root.values(scene));
                 format!("{} {} after {cause}", outcome.who(scene), outcome.title(scene))

@@ -31,16 +31,29 @@ fn fill_with_gaps(template: &str, values: &Fields) -> (String, bool) {
         }
         let value = values.get(name).or(fallback);
         is_complete &= value.is_some();
-        text.push_str(value.unwrap_or("?"));
+        let value = value.unwrap_or("?");
+        if (text == "a " || text.ends_with(" a ")) && sounds_like_a_vowel(value) {
+            text.insert(text.len() - 1, 'n');
+        }
+        text.push_str(value);
         rest = beyond;
     }
     (text + rest, is_complete)
 }
 
+/// Eight, eleven, eighteen and eighty do.
+fn sounds_like_a_vowel(number: &str) -> bool {
+    number.starts_with('8') || number.starts_with("11 ") || number.starts_with("18 ")
+}
+
 /// Whether HBase `version` is older than `limit`. Vendors' suffixes do not count.
 pub fn is_before(version: &str, limit: &str) -> bool {
     let numbers = |text: &str| -> Vec<u64> {
-        text.split(['.', '-']).map_while(|part| part.parse().ok()).chain([0; 3]).take(3).collect()
+        text.split(['.', '-', '+'])
+            .map_while(|part| part.parse().ok())
+            .chain([0; 3])
+            .take(3)
+            .collect()
     };
     numbers(version) < numbers(limit)
 }
@@ -144,6 +157,7 @@ mod tests {
         let filled = fill("{host}, {peer|its peer}: alter 't', {NAME => 'f'} ${HOME}", &values);
         assert_eq!(filled.unwrap(), "{peer}, its peer: alter 't', {NAME => 'f'} ${HOME}");
         assert_eq!(fill("ask {peer}", &values), None);
+        assert_eq!(fill("a {duration|11 s} pause", &values).unwrap(), "an 11 s pause");
     }
 
     #[test]
