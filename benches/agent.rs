@@ -183,7 +183,7 @@ fn storm(watcher: &Watcher) -> Result<String> {
     }
     let ended = Instant::now();
     let (mut counted, mut last_progress) = (watcher.count()?, Instant::now());
-    while counted < total && last_progress.elapsed() < Duration::from_secs(10) {
+    while counted < total && last_progress.elapsed() < MINUTE / 6 && ended.elapsed() < MINUTE {
         sleep(Duration::from_millis(20));
         let now_counted = watcher.count()?;
         if now_counted > counted {
