@@ -9,7 +9,7 @@ work=$(mktemp -d)
 screen() { tmux -S "$work/tmux" -f /dev/null -u "$@"; }
 trap 'screen kill-server; rm -r "$work"' EXIT
 
-screen new-session -d -x 140 -y 40 \
+screen new-session -d -x 160 -y 44 \
   env -u NO_COLOR LC_ALL=C.UTF-8 TZ=UTC target/debug/regionwatch watch --demo
 sleep 30
 screen capture-pane -e -N -p | target/debug/examples/screen_to_svg |

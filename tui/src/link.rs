@@ -11,11 +11,8 @@ use crate::Answer;
 
 pub type Backend = Arc<dyn Fn(Request) -> Answer + Send + Sync>;
 
-const INTERVAL: Duration = Duration::from_millis(400);
-/// Plans and details are worked out for the asker, and change slowly.
-const SLOW_INTERVAL: Duration = Duration::from_secs(2);
 /// A costly question is asked less often: this many times its cost apart, up to the longest wait.
-const REST_FACTOR: u32 = 5;
+const REST_FACTOR: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 /// One question at a time.
@@ -62,8 +59,12 @@ impl Lane {
 
     pub fn answered(&mut self) {
         let cost = self.busy_since.take().map(|since| since.elapsed()).unwrap_or_default();
-        let is_slow = matches!(self.asked, Some(Request::Plan(_) | Request::Server { .. }));
-        let interval = if is_slow { SLOW_INTERVAL } else { INTERVAL };
+        let interval = Duration::from_millis(match self.asked {
+            Some(Request::Report) => 250,
+            Some(Request::Logs(_)) => 500,
+            // Plans and details are worked out for the asker, and change slowly.
+            _ => 2000,
+        });
         self.due = Instant::now() + (cost * REST_FACTOR).clamp(interval, LONGEST_WAIT);
     }
 

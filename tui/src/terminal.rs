@@ -12,7 +12,8 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event};
 use ratatui::crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
-use regionwatch_engine::protocol::Request;
+use regionwatch_engine::protocol::{Request, Response};
+use regionwatch_patterns::Time;
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 
@@ -114,7 +115,7 @@ fn show(
     // Dropping it would print to a terminal that may have gone; `give_back` does its work.
     let mut screen =
         std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?);
-    let mut mouse = true;
+    let (mut mouse, mut drawn_second) = (true, 0);
     while !app.has_quit() {
         app.take_changes().into_iter().for_each(|request| changes.send(request));
         let due = [reports.poll(app.wants_report()), details.poll(app.wants_detail())];
@@ -124,8 +125,13 @@ fn show(
         if first.is_none() && wake.is_some() {
             continue;
         }
-        app.set_clock(SystemTime::now().into());
+        let now = Time::from(SystemTime::now());
+        app.set_clock(now);
+        // While nothing happens, only the clock needs drawing.
+        let mut must_draw = now.0 / 1000 != std::mem::replace(&mut drawn_second, now.0 / 1000);
         for message in first.into_iter().chain(messages.try_iter()) {
+            must_draw |=
+                !matches!(&message, Message::Answer(a) if matches!(a.1, Ok(Response::Vitals(_))));
             match message {
                 Message::Answer(answered) => {
                     let (request, answer) = *answered;
@@ -155,7 +161,7 @@ fn show(
                 Message::Broken(error) => return Err(error),
             }
         }
-        if TAKEN.load(Ordering::SeqCst) {
+        if must_draw && TAKEN.load(Ordering::SeqCst) {
             if mouse != app.uses_mouse() {
                 mouse = app.uses_mouse();
                 capture_mouse(mouse)?;
