@@ -7,12 +7,14 @@ set -euo pipefail
 binary=$(realpath "$1")
 work=$(mktemp -d)
 screen() { tmux -S "$work/tmux" -f /dev/null -u "$@"; }
-trap 'screen kill-server; sleep 1; rm -r "$work"' EXIT
+pid_of() { screen display-message -p -t "$1" '#{pane_pid}'; }
+# The agent takes a hang-up as a request to reload, so it is stopped first.
+trap 'kill "$(pid_of run)" || true; screen kill-server; sleep 1; rm -r "$work"' EXIT
 cd "$work"
 
 stamp() { date '+%F %T,%3N'; }
 await() { until screen capture-pane -p -t "$1" | grep -q "$2"; do sleep 0.01; done; }
-cpu_ticks() { awk '{print $14 + $15}' "/proc/$(screen display-message -p -t "$1" '#{pane_pid}')/stat"; }
+cpu_ticks() { awk '{print $14 + $15}' "/proc/$(pid_of "$1")/stat"; }
 log_of() { echo "logs/hbase-hbase-regionserver-rs$1.example.com.log"; }
 
 mkdir logs
