@@ -153,7 +153,7 @@ to = ["ops@example.com"]
 END
   systemctl daemon-reload
   check "starts with every source, and sees /proc/net" systemctl restart regionwatch
-  check "mails, with a systemd credential" eventually mails 'any(.messages[]; .Subject | contains("rs2"))'
+  check "mails, with a systemd credential" eventually mails 'any(.messages[]; .Subject | contains("jvm-pause"))'
   check "test-email finds the credential too" as regionwatch -- regionwatch test-email
   echo "<4>nf_conntrack: table full, dropping packet" >/dev/kmsg
   check "reads the kernel's messages from the journal" eventually found packet-loss rs1
