@@ -167,6 +167,8 @@ reload() {
   sed -i '1i cluster = "reloaded"\nhbase.masters = ["http://127.0.0.1:16010"]' "$config"
   check "reloads" systemctl reload regionwatch
   check "with the new settings" eventually report '.cluster == "reloaded"'
+  pause "${log/rs1/rs3}"
+  check "and can still read its credential" eventually mails 'any(.messages[]; .Subject | startswith("[reloaded]"))'
   check "polls a master through curl" eventually report 'any(.servers[]; .name | startswith("localhost"))'
   local pid
   pid=$(unit MainPID)
