@@ -30,12 +30,8 @@ pub struct Index<'a> {
 }
 
 impl<'a> Index<'a> {
-    /// `sightings` must be in the order in which they began. `home_of` gives a region's server.
-    pub fn new<'s>(
-        sightings: &'s [Sighting<'a>],
-        links: &'a [Link],
-        home_of: impl Fn(&str) -> Option<&'s str>,
-    ) -> Index<'a> {
+    /// `sightings` must be in the order in which they began.
+    pub fn new(sightings: &[Sighting<'a>], links: &'a [Link]) -> Index<'a> {
         let mut distinct: Vec<&Signature> = Vec::new();
         let mut numbers = HashMap::new();
         let number = |sighting: &Sighting<'a>| {
@@ -73,7 +69,7 @@ impl<'a> Index<'a> {
 
             let peers = sighting.peers.iter().map(|(machine, _)| ("machine", machine.as_str()));
             let as_peer = sighting.subject.machine.as_deref().map(|machine| ("peer", machine));
-            let homes = sighting.episode.regions.iter().filter_map(|r| Some(("name", home_of(r)?)));
+            let homes = sighting.homes.iter().map(|server| ("name", *server));
             let as_effect = is_wide(&effects[*signature]).then_some(CLUSTER_WIDE);
             own.extend(peers.chain(as_peer).chain(homes).chain(as_effect).map(&mut number));
             wanted.push(own);

@@ -37,8 +37,7 @@ pub struct Joined {
 
 /// `sightings` must be in the order in which they began.
 pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
-    let home_of = |region: &str| scene.cluster.server_of(region);
-    let mut index = Index::new(sightings, scene.catalogue.links(), home_of);
+    let mut index = Index::new(sightings, scene.catalogue.links());
     let mut sets = Sets((0..sightings.len()).collect());
     let mut causes: Vec<Option<Cause>> = vec![None; sightings.len()];
     for (_, effect, cause) in ranked_edges(sightings, &mut index, scene) {
@@ -112,7 +111,7 @@ fn ranked_edges(
         for other in index.near(at, reach.unwrap_or_default() + CLOCK_SLACK) {
             let cause = &sightings[other];
             for link in index.links(other, at) {
-                let Some((join, in_order)) = tie(cause, effect, link, scene) else { continue };
+                let Some((join, in_order)) = tie(cause, effect, link) else { continue };
                 let confidence =
                     if join == Join::Cluster { Confidence::Low } else { link.confidence };
                 let gap = effect.began().zip(cause.span).map(|(began, (_, end))| began.since(end));
@@ -133,7 +132,7 @@ fn ranked_edges(
 }
 
 /// What ties `cause` to `effect` under `link`, and whether the cause came first.
-fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Option<(Join, bool)> {
+fn tie(cause: &Sighting, effect: &Sighting, link: &Link) -> Option<(Join, bool)> {
     if std::ptr::eq(cause.signature, effect.signature)
         || cause.signature.has(Trait::Symptom) && !link.faint
     {
@@ -176,7 +175,7 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link, scene: &Scene) -> Optio
         Join::Victim => cause.names(&effect.subject),
         Join::Attempt => !cause.episode.attempts.is_disjoint(&effect.episode.attempts),
         Join::Job => !cause.jobs.is_disjoint(&effect.jobs),
-        Join::Region => shares_region(cause, effect, scene),
+        Join::Region => shares_region(cause, effect),
         // A victim that names a peer has said who is to blame.
         Join::Cluster => {
             cause.alarming
@@ -195,20 +194,15 @@ fn follows_restart(cause: &Sighting, effect: &Sighting) -> bool {
         && cause.subject.stream == effect.subject.stream
 }
 
-fn shares_region(cause: &Sighting, effect: &Sighting, scene: &Scene) -> bool {
-    let is_on_cause = |region: &String| {
-        scene
-            .cluster
-            .server_of(region)
-            .is_some_and(|server| cause.subject.name.as_deref() == Some(server))
-    };
+fn shares_region(cause: &Sighting, effect: &Sighting) -> bool {
     let in_evidence =
         |region: &String| cause.episode.evidence.iter().any(|e| e.text.contains(region));
-    effect
-        .episode
-        .regions
-        .iter()
-        .any(|r| cause.episode.regions.contains(r) || is_on_cause(r) || in_evidence(r))
+    cause.subject.name.as_deref().is_some_and(|server| effect.homes.contains(server))
+        || effect
+            .episode
+            .regions
+            .iter()
+            .any(|r| cause.episode.regions.contains(r) || in_evidence(r))
 }
 
 /// Whether `root`, which has no cause, is the same trouble as `other`.

@@ -65,6 +65,8 @@ pub struct Sighting<'a> {
     pub span: Option<(Time, Time)>,
     /// The machines, and ports, that its records name as the other end.
     pub peers: Vec<(String, Option<u16>)>,
+    /// The servers that hold the regions which it names.
+    pub homes: BTreeSet<&'a str>,
     /// `<cluster start>_<number>` of each job that it names.
     pub jobs: BTreeSet<String>,
     /// It calls for a person, whether or not it is joined to anything.
@@ -89,6 +91,7 @@ impl<'a> Sighting<'a> {
             file: xxh3_64(format!("{:?}{}", episode.origin.node, episode.origin.file).as_bytes()),
             span,
             peers: episode.peers.iter().map(peer).collect(),
+            homes: episode.regions.iter().filter_map(|it| scene.cluster.server_of(it)).collect(),
             jobs: jobs(&episode),
             excused: false,
             alarming: meets_trigger(&episode, signature),

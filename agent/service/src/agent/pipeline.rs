@@ -369,7 +369,8 @@ impl Pipeline {
         // The lesser of two timings, since on a busy host one may be mostly waiting.
         let took = began.elapsed();
         let cost = std::mem::replace(&mut self.diagnosis_took, took).min(took);
-        let rest = (cost * 10).clamp(SECOND / 50, 2 * SECOND);
+        // However slow it gets, it leaves most of the time for taking in.
+        let rest = (cost * 10).clamp(SECOND / 50, 2 * SECOND).max(cost * 3);
         self.diagnosis.done(rest, (cost * 2000).clamp(SECOND, 10 * SECOND));
         if self.outbox.alerter.has_news() {
             self.diagnosis.within(SECOND);

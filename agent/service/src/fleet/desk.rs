@@ -11,7 +11,7 @@ use super::checkpoint::Packed;
 
 /// After this many failed exchanges in a row, alerts no longer wait for the broker.
 const FAILURES: u32 = 3;
-/// The pipeline takes ten steps a second, unless it is busy with a very large cluster.
+/// The pipeline takes several steps a second, unless it is busy with a very large cluster.
 const STUCK: Duration = Duration::from_secs(120);
 
 /// A message in the stream.

@@ -18,7 +18,7 @@ use super::spool::Parcel;
 use super::wire::{self, Reply};
 
 const RETRY: Duration = Duration::from_secs(1);
-/// The pipeline takes ten steps a second.
+/// The pipeline takes several steps a second.
 const STUCK: Duration = Duration::from_secs(60);
 /// What is not published by then stays in the spool, for the next start.
 const FAREWELL: Duration = Duration::from_secs(2);
