@@ -65,7 +65,8 @@ impl Cluster {
     }
 
     pub fn client(&self) -> Client {
-        Client::start(self.java("app1", "client").args(["-Xmx256m", "Driver"]))
+        let errors = File::create(self.site.path("client.err")).unwrap();
+        Client::start(self.java("app1", "client").args(["-Xmx256m", "Driver"]).stderr(errors))
     }
 
     pub fn hosts(&self) -> Vec<&'static str> {
