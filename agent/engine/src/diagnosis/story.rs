@@ -284,7 +284,6 @@ impl<'s, 'a> Story<'s, 'a> {
             *tries.entry(task).or_default() += 1;
         }
         set("several_attempts", if attempts.len() > 1 { attempts.len() } else { 0 });
-        set("tasks", tries.len());
         set("retried_tasks", tries.values().filter(|tries| **tries > 1).count());
         set("most_tries", tries.values().copied().max().unwrap_or(0));
         let hosts: BTreeSet<&String> =
@@ -298,6 +297,10 @@ impl<'s, 'a> Story<'s, 'a> {
         set(
             "lost_regions",
             dead.iter().filter_map(|name| self.scene.cluster.regions_when_lost(name)).sum(),
+        );
+        values.set(
+            "tasks",
+            if tries.len() == 1 { "one task".to_owned() } else { format!("{} tasks", tries.len()) },
         );
         let mut dead = self.members.iter().filter(|member| member.alarming && member.is_death());
         if let Some(down) = dead.find(|dead| recovery::end_of(dead, self.scene).is_none()) {
