@@ -237,7 +237,11 @@ fn rolling_restart() {
         trial.cluster.start_again(host);
         trial.cluster.wait_for_count(host, "Serving as", 2);
         trial.client.wait_for_regions(3, 9);
-        trial.client.deal(&regions, &[host]);
+        // For a moment after a server registers, the master sends regions meant for it elsewhere.
+        super::wait_until("its regions to return", || {
+            trial.client.deal(&regions, &[host]);
+            trial.client.regions_on(host).len() == regions.len()
+        });
     }
     trial.client.ask("balancer-switch true");
     trial.client.ask("rest");

@@ -25,11 +25,13 @@ public class SilentJob {
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
     conf.set("yarn.nodemanager.delete.debug-delay-sec", "3600");
     MiniMRYarnCluster cluster = new MiniMRYarnCluster("yarn", 1);
-    // The mini cluster has its own idea of where container logs go.
+    // The mini cluster spreads container logs over four folders of its own choosing.
     Files.createDirectories(cluster.getTestWorkDir().toPath());
-    Files.createSymbolicLink(
-        new File(cluster.getTestWorkDir(), "yarn-logDir-nm-0_0").toPath(),
-        Files.createDirectories(new File(work, "logs/userlogs").toPath()));
+    for (int i = 0; i < 4; i++) {
+      Files.createSymbolicLink(
+          new File(cluster.getTestWorkDir(), "yarn-logDir-nm-0_" + i).toPath(),
+          Files.createDirectories(new File(work, "logs/userlogs").toPath()));
+    }
     cluster.init(conf);
     cluster.start();
 
