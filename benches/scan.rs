@@ -19,7 +19,7 @@ const CORPUS: u64 = 400_000_000;
 const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
 const SLICE: usize = 10_000_000;
-const RUNS: usize = 7;
+const RUNS: usize = 5;
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -51,7 +51,10 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     fs::write(at("quiet.log"), generate(GENERATED, quiet_record))?;
     fs::write(at("storm.log"), generate(GENERATED, storm_record))?;
     fs::write(at("small.log"), generate(20_000, storm_record))?;
-    fs::write(at("slice.log"), &all[..all.len().min(SLICE)])?;
+    // lnav needs one layout in a file.
+    let largest = files.iter().max_by_key(|file| file.metadata().map_or(0, |about| about.len()));
+    let largest = fs::read(largest.context("there is a file")?)?;
+    fs::write(at("slice.log"), &largest.repeat(SLICE.div_ceil(largest.len()))[..SLICE])?;
 
     let scan = |cores: &str, input: &str| {
         line(&[&"taskset", &"-c", &cores, &binary, &"scan", &"--json", &at(input)])
