@@ -1,6 +1,7 @@
 //! The arguments that say which logs to read, which `scan` and `balance` share.
 
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -71,14 +72,20 @@ impl Inputs {
         let balance = cluster::Settings { zone: zone.clone(), ..config.balance()? };
         // Before the logs, so that a mistake shows at once.
         let listing = self.listing(&config.hbase)?;
-        let settings = Settings { cluster: config.cluster.clone(), zone, since, until, balance };
-        let mut engine = Engine::new(config.catalogue()?, settings);
+        let (cluster, threads) = (config.cluster.clone(), scan::threads());
+        let settings = Settings { cluster, zone, since, until, balance, threads };
+        let (catalogue, sources) = thread::scope(|scope| {
+            let catalogue = scope.spawn(|| config.catalogue());
+            let sources = scan::find(&self.paths);
+            (catalogue.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), sources)
+        });
+        let mut engine = Engine::new(catalogue?, settings);
 
         let style =
             ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
         let bar =
             ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style);
-        let scanned = scan::read(&self.paths, &mut engine, |done, total| {
+        let scanned = scan::read(sources?, &mut engine, |done, total| {
             if bar.elapsed() > PATIENCE {
                 bar.set_length(total.max(done));
                 bar.set_position(done);
@@ -88,7 +95,7 @@ impl Inputs {
         if let Some(listing) = listing {
             engine.cluster_mut().observe_snapshot(listing);
         }
-        Ok((engine, scanned?))
+        Ok((engine, scanned))
     }
 
     /// The cluster's own account of its regions, if one was given.

@@ -46,6 +46,8 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     }
     let (mut engine, scanned) = args.inputs.load(&config)?;
     let report = Report { input: scanned.input, ..engine.report(None) };
+    // The system frees it at once, where dropping would visit every episode.
+    let engine = Box::leak(Box::new(engine));
     if args.tui {
         explore(&args.screen, engine, report.clone(), scanned.files)?;
     } else if args.json {
@@ -62,7 +64,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
 
 fn explore(
     screen: &Screen,
-    engine: Engine,
+    engine: &'static Engine,
     report: Report,
     files: Vec<PathBuf>,
 ) -> anyhow::Result<()> {

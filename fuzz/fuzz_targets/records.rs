@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut engine = Engine::new(Catalogue::builtin(), Settings::default());
     for event in fold_repeats(events) {
         assert!(!event.text.contains(|c: char| c.is_control() && c != '\n'));
-        engine.observe(event);
+        engine.observe(&event);
     }
     engine.report(None);
 });

@@ -1,15 +1,16 @@
 //! The rules: those built in, and a user's on top of them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use foldhash::HashMap;
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use crate::common_fields::{CommonField, CommonFields};
 use crate::search::{Pattern, Sieve};
-use crate::{Fact, Link, Note, Signature};
+use crate::{Daemon, Fact, Link, Note, Signature};
 
 static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
 
@@ -33,7 +34,7 @@ struct File {
 #[derive(Debug)]
 pub(crate) enum Entry {
     Signature(Box<Signature>),
-    Fact(Fact),
+    Fact(Box<Fact>),
 }
 
 /// A signature or a fact, ready to match.
@@ -45,6 +46,8 @@ pub(crate) struct Rule {
     pub unless: Vec<Pattern>,
     pub file: Arc<str>,
     pub built_in: bool,
+    /// A record counts once among the rules with this number: a family, or a kind of fact.
+    pub rivalry: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +98,11 @@ impl Catalogue {
     }
 
     pub(crate) fn rule(&self, id: &str) -> Option<&Rule> {
-        self.rules.get(*self.by_id.get(id)?)
+        self.rules.get(self.index_of(id)?)
+    }
+
+    pub(crate) fn index_of(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
     }
 
     pub fn signatures(&self) -> impl Iterator<Item = &Signature> {
@@ -104,7 +111,7 @@ impl Catalogue {
 
     pub fn facts(&self) -> impl Iterator<Item = &Fact> {
         self.rules.iter().filter_map(|rule| match &rule.entry {
-            Entry::Fact(fact) => Some(fact),
+            Entry::Fact(fact) => Some(&**fact),
             Entry::Signature(_) => None,
         })
     }
@@ -143,6 +150,13 @@ impl Rule {
         }
     }
 
+    pub fn daemons(&self) -> &[Daemon] {
+        match &self.entry {
+            Entry::Signature(signature) => &signature.daemons,
+            Entry::Fact(fact) => &fact.daemons,
+        }
+    }
+
     pub fn verify(&self) -> Result<(), CatalogueError> {
         self.patterns
             .iter()
@@ -172,14 +186,15 @@ impl Draft {
         let compile = |sources: &[String]| sources.iter().map(|s| Pattern::new(s)).collect();
         let name: Arc<str> = name.into();
         let signatures = file.signature.into_iter().map(|s| Entry::Signature(Box::new(s)));
-        for entry in signatures.chain(file.fact.into_iter().map(Entry::Fact)) {
+        for entry in signatures.chain(file.fact.into_iter().map(|f| Entry::Fact(Box::new(f)))) {
             let (id, patterns, unless) = match &entry {
                 Entry::Signature(s) => {
                     (s.id.as_str().into(), compile(&s.patterns), compile(&s.unless))
                 }
                 Entry::Fact(f) => (f.id.as_str().into(), compile(&f.patterns), compile(&f.unless)),
             };
-            self.add_rule(Rule { id, entry, patterns, unless, file: name.clone(), built_in })?;
+            let (file, rivalry) = (name.clone(), self.rivalry_of(&entry));
+            self.add_rule(Rule { id, entry, patterns, unless, file, built_in, rivalry })?;
         }
         for field in file.field {
             let patterns: Vec<Pattern> = compile(&field.patterns);
@@ -191,6 +206,16 @@ impl Draft {
         self.links.extend(file.link);
         self.notes.extend(file.note);
         Ok(())
+    }
+
+    fn rivalry_of(&self, entry: &Entry) -> usize {
+        let is_rival = |rule: &&Rule| match (&rule.entry, entry) {
+            (Entry::Signature(a), Entry::Signature(b)) => a.family == b.family,
+            (Entry::Fact(a), Entry::Fact(b)) => a.kind == b.kind,
+            _ => false,
+        };
+        let unused = || self.rules.iter().map(|rule| rule.rivalry + 1).max().unwrap_or(0);
+        self.rules.iter().rfind(is_rival).map_or_else(unused, |rule| rule.rivalry)
     }
 
     fn add_rule(&mut self, rule: Rule) -> Result<(), CatalogueError> {

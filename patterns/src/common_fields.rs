@@ -48,14 +48,14 @@ impl CommonFields {
     pub fn fill(&self, text: &str, fields: &mut Fields) {
         let hits = self.sieve.candidates(text.as_bytes());
         for (number, Finder { name, pattern, leads }) in (0..).zip(&self.finders) {
-            let first_hit = hits.iter().find(|hit| hit.1 == number).map(|hit| hit.0);
-            if leads.is_some() && first_hit.is_none() || fields.get(name).is_some() {
+            let mut starts = hits.iter().filter(|hit| hit.1 == number).map(|hit| hit.0).peekable();
+            if leads.is_some() && starts.peek().is_none() || fields.get(name).is_some() {
                 continue;
             }
             let find = |start| pattern.find(text.as_bytes(), start);
-            let found = match first_hit.filter(|_| *leads == Some(true)) {
-                Some(at) => find(Start::At(at)).or_else(|| find(Start::From(at))),
-                None => find(Start::From(0)),
+            let found = match leads {
+                Some(true) => starts.find_map(|at| find(Start::At(at))),
+                _ => find(Start::From(0)),
             };
             if let Some(value) = found.and_then(|found| text.get(found.group(1)?)) {
                 fields.set(name, value);

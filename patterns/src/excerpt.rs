@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::clean;
 use crate::layout::{self, Stamp};
+use crate::redact::cleaned;
 
 const MAX_LINES: usize = 6;
 const MAX_LINE: usize = 700;
@@ -12,13 +12,13 @@ const MAX_REDACTED: usize = 16 << 10;
 const MAX_SHAPE: usize = 120;
 
 /// The first lines, the lines that matched and the innermost cause, without stack frames.
-pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
+pub(crate) fn write(record: &[u8], matched: Range<usize>, excerpt: &mut String) {
     if let [line @ .., b'\n'] = record
         && memchr::memchr(b'\n', line).is_none()
     {
-        return shortened(line, Some(matched.start));
+        return write_line(line, Some(matched.start), excerpt);
     }
-    let mut kept: Vec<(usize, &[u8])> = Vec::new();
+    let mut kept: Vec<(usize, &[u8])> = Vec::with_capacity(MAX_LINES);
     let mut innermost_cause = None;
     for (number, (start, line)) in layout::lines(record).enumerate() {
         let text = line.trim_ascii();
@@ -34,23 +34,24 @@ pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
     }
     kept.extend(innermost_cause);
     kept.sort_unstable_by_key(|(start, _)| *start);
-    let lines =
-        kept.into_iter().map(|(start, line)| shortened(line, matched.start.checked_sub(start)));
-    lines.collect::<Vec<_>>().join("\n")
+    for (number, (start, line)) in kept.into_iter().enumerate() {
+        excerpt.extend((number > 0).then_some('\n'));
+        write_line(line, matched.start.checked_sub(start), excerpt);
+    }
 }
 
 /// A long line keeps its start and the part where the match is.
-fn shortened(line: &[u8], match_start: Option<usize>) -> String {
-    let text = clean(&line[..line.len().min(MAX_REDACTED)]);
+fn write_line(line: &[u8], match_start: Option<usize>, excerpt: &mut String) {
+    let text = cleaned(&line[..line.len().min(MAX_REDACTED)]);
     if text.len() <= MAX_LINE {
-        return text;
+        return excerpt.push_str(&text);
     }
     let part = |from: usize, length: usize| {
         &text[text.floor_char_boundary(from)..text.floor_char_boundary(from + length)]
     };
     match match_start.filter(|at| (MAX_LINE - 200..text.len()).contains(at)) {
-        Some(at) => format!("{} ... {} ...", part(0, 200), part(at - 100, MAX_LINE - 200)),
-        None => format!("{} ...", part(0, MAX_LINE)),
+        Some(at) => excerpt.extend([part(0, 200), " ... ", part(at - 100, MAX_LINE - 200), " ..."]),
+        None => excerpt.extend([part(0, MAX_LINE), " ..."]),
     }
 }
 

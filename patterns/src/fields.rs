@@ -1,6 +1,7 @@
 //! Named captures, such as `server`, `region` or `ms`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,28 +10,44 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "BTreeMap<String, String>", into = "BTreeMap<String, String>")]
 pub struct Fields {
     text: String,
-    /// Where each name starts, its value starts, and that ends.
-    entries: Vec<[usize; 3]>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    tag: u64,
+    /// Where the name starts, the value starts, and that ends.
+    name: usize,
+    value: usize,
+    end: usize,
+}
+
+/// Tells names apart in one comparison: those of under eight bytes for certain.
+#[inline(always)]
+fn tag(name: &str) -> u64 {
+    let bytes = name.as_bytes();
+    let spelling = match (bytes.first_chunk(), bytes.last_chunk::<3>()) {
+        (Some(&[a, b, c, d]), Some(&[e, f, g])) => u64::from_le_bytes([a, b, c, d, e, f, g, 0]),
+        _ => bytes.iter().fold(0, |tag, byte| tag << 8 | u64::from(*byte)),
+    };
+    spelling << 8 | bytes.len().min(255) as u64
 }
 
 impl Fields {
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<&str> {
-        let [_, value, end] = self.entries[self.position(name)?];
-        Some(&self.text[value..end])
+        let entry = &self.entries[self.position(name, tag(name))?];
+        self.text.get(entry.value..entry.end)
     }
 
+    #[inline]
     pub fn number(&self, name: &str) -> Option<f64> {
-        let text = self.get(name)?;
-        // Some locales write a decimal comma.
-        let number = text.parse().or_else(|_| text.replace(',', ".").parse());
-        number.ok().filter(|number: &f64| number.is_finite())
+        parse_number(self.get(name)?)
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<str>) {
-        let start = self.text.len();
-        self.text.extend([name, value.as_ref()]);
-        let entry = [start, start + name.len(), self.text.len()];
-        match self.position(name) {
+        let entry = self.write(name, value.as_ref());
+        match self.position(name, entry.tag) {
             Some(index) => self.entries[index] = entry,
             None => self.entries.push(entry),
         }
@@ -42,31 +59,78 @@ impl Fields {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.entries
-            .iter()
-            .map(|[name, value, end]| (&self.text[*name..*value], &self.text[*value..*end]))
+        (self.entries.iter()).map(|e| (&self.text[e.name..e.value], &self.text[e.value..e.end]))
     }
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    /// A copy that has room for a match's captures.
-    pub(crate) fn with_room(&self) -> Fields {
-        let mut copy = Fields { text: String::with_capacity(200), entries: Vec::with_capacity(6) };
-        copy.text.push_str(&self.text);
-        copy.entries.extend_from_slice(&self.entries);
-        copy
+    /// Becomes a copy of `other`, in the memory that it has.
+    pub(crate) fn reset_to(&mut self, other: &Fields) {
+        self.text.clone_from(&other.text);
+        self.entries.clone_from(&other.entries);
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        let text = self.text.as_bytes();
-        // Names are short, and nearly always differ in their length or first letter.
-        let (name, first) = (name.as_bytes(), name.as_bytes().first());
-        self.entries.iter().position(|[start, end, _]| {
-            let own = &text[*start..*end];
-            own.len() == name.len() && own.first() == first && own == name
+    fn write(&mut self, name: &str, value: &str) -> Entry {
+        let start = self.text.len();
+        self.text.push_str(name);
+        self.text.push_str(value);
+        Entry { tag: tag(name), name: start, value: start + name.len(), end: self.text.len() }
+    }
+
+    #[inline(always)]
+    fn position(&self, name: &str, tag: u64) -> Option<usize> {
+        self.entries.iter().position(|entry| {
+            entry.tag == tag
+                && (name.len() < 8 || self.text.get(entry.name..entry.value) == Some(name))
         })
+    }
+}
+
+fn parse_number(text: &str) -> Option<f64> {
+    // Some locales write a decimal comma.
+    let number = text.parse().or_else(|_| text.replace(',', ".").parse());
+    number.ok().filter(|number: &f64| number.is_finite())
+}
+
+/// The fields and evidence of many matches, end to end, so that none needs memory of its own.
+pub(crate) struct Shelf {
+    text: String,
+    entries: Vec<Entry>,
+}
+
+/// Where one match is on a shelf.
+pub(crate) struct Shelved {
+    fields: Range<usize>,
+    evidence_end: usize,
+    entries: Range<usize>,
+}
+
+impl Shelf {
+    pub fn with_room_for(matches: usize) -> Shelf {
+        Shelf {
+            text: String::with_capacity(200 * matches),
+            entries: Vec::with_capacity(3 * matches),
+        }
+    }
+
+    pub fn put(&mut self, fields: &Fields, evidence: &str) -> Shelved {
+        let (start, first_entry) = (self.text.len(), self.entries.len());
+        self.text.push_str(&fields.text);
+        self.text.push_str(evidence);
+        self.entries.extend_from_slice(&fields.entries);
+        Shelved {
+            fields: start..start + fields.text.len(),
+            evidence_end: self.text.len(),
+            entries: first_entry..self.entries.len(),
+        }
+    }
+
+    pub fn copy_out(&self, place: &Shelved, fields: &mut Fields, evidence: &mut String) {
+        self.text[place.fields.clone()].clone_into(&mut fields.text);
+        self.text[place.fields.end..place.evidence_end].clone_into(evidence);
+        self.entries[place.entries.clone()].clone_into(&mut fields.entries);
     }
 }
 
@@ -90,9 +154,8 @@ impl From<BTreeMap<String, String>> for Fields {
         // The names are distinct already, and searching for each would be quadratic.
         let mut fields = Fields::default();
         for (name, value) in map {
-            let start = fields.text.len();
-            fields.text.extend([name.as_str(), &value]);
-            fields.entries.push([start, start + name.len(), fields.text.len()]);
+            let entry = fields.write(&name, &value);
+            fields.entries.push(entry);
         }
         fields
     }

@@ -14,10 +14,13 @@ pub fn lacks_year(head: &[u8]) -> bool {
 }
 
 pub fn first_time(head: &[u8], options: ReadOptions) -> Option<Time> {
-    Clock { zone: options.zone, now: options.now }.resolve(first_stamp(head)?, None)
+    Clock::new(options).resolve(first_stamp(head)?, None)
 }
 
 fn first_stamp(head: &[u8]) -> Option<Stamp> {
-    let (_, piece) = Cutter::default().cut(head, End::Final);
-    layout::lines(&piece.text).find_map(|(_, line)| Stamp::of_line(line))
+    // Only what looks like syslog's may be a collector's, with the log's own time behind it.
+    Stamp::of_first_line(head).filter(|stamp| !stamp.may_be_syslogs()).or_else(|| {
+        let (_, piece) = Cutter::default().cut(head, End::Final);
+        layout::lines(piece.text()).find_map(|(_, line)| Stamp::of_line(line))
+    })
 }

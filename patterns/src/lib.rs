@@ -4,6 +4,7 @@
 //! (`search`), confirms them with regexes (`matcher`), and says when and by whom each was written.
 //! The rules are the TOML files in `signatures/`.
 
+mod bytes;
 mod catalogue;
 mod causes;
 mod checks;
@@ -33,7 +34,7 @@ pub use causes::{Confidence, Join, Link, Note, Selection};
 pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
 pub use fields::Fields;
-pub use fold::fold_repeats;
+pub use fold::{Folder, fold_repeats};
 pub use head::{first_time, has_timestamps, lacks_year};
 pub use layout::{Cutter, End, MAX_RECORD, Piece};
 pub use matcher::{Searched, UNRECOGNISED};

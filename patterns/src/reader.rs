@@ -69,7 +69,7 @@ impl Reader {
     }
 
     pub fn resume(catalogue: Arc<Catalogue>, options: ReadOptions, state: ReaderState) -> Reader {
-        Reader { catalogue, clock: Clock { zone: options.zone, now: options.now }, state }
+        Reader { catalogue, clock: Clock::new(options), state }
     }
 
     /// A reader for the next file of the same daemon.
@@ -103,29 +103,39 @@ impl Reader {
     pub fn read(&mut self, bytes: &[u8], end: End, events: &mut Vec<Event>) -> usize {
         let (taken, piece) = self.state.cutter.cut(bytes, end);
         let searched = self.catalogue.search(piece);
-        self.take(searched, events);
+        self.take(&searched, &mut |event| events.push(event.clone()));
         taken
     }
 
     /// The last step of `read`, for callers who cut and search on other threads. Pieces must come
-    /// in the order of the file.
-    pub fn take(&mut self, searched: Searched, events: &mut Vec<Event>) {
-        let Searched { piece, records, line_breaks } = searched;
-        let Some(last_byte) = piece.text.len().checked_sub(1) else { return };
+    /// in the order of the file. Events are only lent, since few need to be kept.
+    pub fn take(&mut self, searched: &Searched, emit: &mut dyn FnMut(&Event)) {
+        let Searched { piece, records, line_breaks, .. } = searched;
+        let Some(last_byte) = piece.text().len().checked_sub(1) else { return };
         let (last_start, time_before) = (piece.record_start(last_byte, 0), self.state.time);
         let mut timed_up_to = 0;
         let mut last_is_open = last_start == 0 && piece.continues_record();
+        let mut event = self.log_advanced(None);
+        let mut counted: Vec<usize> =
+            self.state.open.counted.iter().filter_map(|id| self.catalogue.index_of(id)).collect();
         for record in records {
             last_is_open |= record.range.start == last_start;
-            self.take_record(&piece, record, &mut timed_up_to, events);
+            let previous = self.open_record(searched, record, &mut timed_up_to, &mut counted);
+            for found in &searched.matches[record.matches.clone()] {
+                if self.counts(found.rule, &mut counted) {
+                    self.describe(searched, record, found, previous, &mut event);
+                    emit(&event);
+                }
+            }
         }
-        if let Some((start, stamp)) = last_stamp(&piece.text[timed_up_to..]) {
-            self.advance(&piece.text[timed_up_to..][..start], stamp);
+        self.state.open.counted =
+            counted.into_iter().map(|rule| self.catalogue.rules[rule].id.clone()).collect();
+        if let Some((start, stamp)) = last_stamp(&piece.text()[timed_up_to..]) {
+            self.advance(&piece.text()[timed_up_to..][..start], stamp);
         }
         if !last_is_open {
-            let own_breaks = memchr::memchr_iter(b'\n', &piece.text[last_start..]).count() as u64;
-            let is_stamped =
-                Stamp::of_line(layout::first_line(&piece.text[last_start..])).is_some();
+            let own_breaks = layout::line_breaks(&piece.text()[last_start..]);
+            let is_stamped = Stamp::of_first_line(&piece.text()[last_start..]).is_some();
             self.state.open = OpenRecord {
                 line: self.state.lines + line_breaks - own_breaks + 1,
                 time: self.state.time.filter(|_| is_stamped),
@@ -135,36 +145,40 @@ impl Reader {
         self.state.lines += line_breaks;
         if self.state.time != time_before {
             let first_stamp =
-                || layout::lines(&piece.text).find_map(|(_, line)| Stamp::of_line(line));
+                || layout::lines(piece.text()).find_map(|(_, line)| Stamp::of_line(line));
             let from = time_before.or_else(|| self.clock.resolve(first_stamp()?, None));
-            events.push(Event {
-                rule: "log-advanced".into(),
-                kind: EventKind::Fact(FactKind::LogAdvanced),
-                origin: self.state.origin.clone(),
-                time: self.state.time,
-                last: self.state.time,
-                count: 1,
-                line: self.state.open.line,
-                fields: from.map(|from| Fields::default().with("from", from.0)).unwrap_or_default(),
-                text: String::new(),
-            });
+            emit(&self.log_advanced(from));
+        }
+    }
+
+    fn log_advanced(&self, from: Option<Time>) -> Event {
+        Event {
+            rule: "log-advanced".into(),
+            kind: EventKind::Fact(FactKind::LogAdvanced),
+            origin: self.state.origin.clone(),
+            time: self.state.time,
+            last: self.state.time,
+            count: 1,
+            line: self.state.open.line,
+            fields: from.map(|from| Fields::default().with("from", from.0)).unwrap_or_default(),
+            text: String::new(),
         }
     }
 
     /// Every record in `bytes`, matched or not.
     pub fn records(&mut self, bytes: &[u8]) -> Vec<Record> {
         let (_, piece) = self.state.cutter.cut(bytes, End::Final);
-        let Searched { piece, records: matched, .. } = self.catalogue.search(piece);
+        let Searched { piece, records: matched, matches, .. } = self.catalogue.search(piece);
         let mut matched = matched.into_iter().peekable();
         let mut records = Vec::new();
         for range in piece.records() {
-            let matches = matched.next_if(|record| record.range == range).map(|r| r.matches);
-            let signatures = matches.iter().flatten().filter_map(|found| {
+            let own = matched.next_if(|record| record.range == range).map(|r| r.matches);
+            let signatures = matches[own.unwrap_or_default()].iter().filter_map(|found| {
                 self.catalogue.rules[found.rule].signature().filter(|s| s.id != crate::UNRECOGNISED)
             });
             let mut families: Vec<String> = signatures.map(|s| s.family.clone()).collect();
             families.dedup();
-            let text = &piece.text[range];
+            let text = &piece.text()[range];
             let head = layout::first_line(text);
             records.push(Record {
                 line: self.state.lines + 1,
@@ -173,89 +187,83 @@ impl Reader {
                 text: clean(text.trim_ascii_end()),
                 families,
             });
-            self.state.lines += memchr::memchr_iter(b'\n', text).count() as u64;
+            self.state.lines += layout::line_breaks(text);
         }
         records
     }
 
-    fn take_record(
+    /// Makes `record` the open one, unless it goes on with that. Returns the log's time before it.
+    fn open_record(
         &mut self,
-        piece: &Piece,
-        record: MatchedRecord,
+        Searched { piece, matches, .. }: &Searched,
+        record: &MatchedRecord,
         timed_up_to: &mut usize,
-        events: &mut Vec<Event>,
-    ) {
-        let head = layout::first_line(&piece.text[record.range.clone()]);
-        let passed = &piece.text[*timed_up_to..record.range.start];
-        let starts = record.matches.iter().any(|m| m.kind == EventKind::Fact(FactKind::Starting));
-        let stamp = Stamp::of_line(head);
-        let needs_previous = starts || stamp.is_none();
+        counted: &mut Vec<usize>,
+    ) -> Option<Time> {
+        let passed = &piece.text()[*timed_up_to..record.range.start];
+        let starts = |found: &Match| found.kind == EventKind::Fact(FactKind::Starting);
+        let needs_previous =
+            record.stamp.is_none() || matches[record.matches.clone()].iter().any(starts);
         if needs_previous && let Some((start, stamp)) = last_stamp(passed) {
             self.advance(&passed[..start], stamp);
         }
         let previous = self.state.time;
         if record.range.start > 0 || !piece.continues_record() {
             *timed_up_to = record.range.end;
-            self.state.open = OpenRecord {
-                line: self.state.lines + record.lines_before + 1,
-                time: stamp.and_then(|stamp| {
-                    self.advance(if needs_previous { &[] } else { passed }, stamp)
-                }),
-                counted: Vec::new(),
-            };
+            let passed = if needs_previous { &[] } else { passed };
+            self.state.open.line = self.state.lines + record.lines_before + 1;
+            self.state.open.time = record.stamp.and_then(|stamp| self.advance(passed, stamp));
+            counted.clear();
         }
-        for Match { rule, kind, mut fields, text } in record.matches {
-            if !self.counts(rule) {
-                continue;
-            }
-            if let EventKind::Fact(kind) = kind {
-                self.learn_identity(kind, &fields);
-                if let (FactKind::Starting, Some(previous)) = (kind, previous) {
-                    fields.set("previous", previous.0.to_string());
-                }
-            }
-            let OpenRecord { line, time, .. } = self.state.open;
-            if let (None, Some(previous)) = (time, previous) {
-                fields.set("after", previous.0.to_string());
-            }
-            let rule = self.catalogue.rules[rule].id.clone();
-            let origin = self.origin_of(head, piece.host_at(record.range.start));
-            events.push(Event {
-                rule,
-                kind,
-                origin,
-                time,
-                last: time,
-                count: 1,
-                line,
-                fields,
-                text,
-            });
-        }
+        previous
     }
 
     /// Whether the open record counts under this rule, which it does once in a family.
-    fn counts(&mut self, rule: usize) -> bool {
-        let (rule, daemon) = (&self.catalogue.rules[rule], self.state.origin.daemon);
-        let fits = daemon == Daemon::Unknown
-            || rule.daemons().is_empty()
-            || rule.daemons().contains(&daemon);
-        let counted = &mut self.state.open.counted;
-        let is_new =
-            !counted.iter().filter_map(|id| self.catalogue.rule(id)).any(|old| old.rivals(rule));
-        if fits && is_new {
-            counted.push(rule.id.clone());
+    fn counts(&self, index: usize, counted: &mut Vec<usize>) -> bool {
+        let (rules, daemon) = (&self.catalogue.rules, self.state.origin.daemon);
+        let daemons = rules[index].daemons();
+        let fits = daemon == Daemon::Unknown || daemons.is_empty() || daemons.contains(&daemon);
+        let counts = fits && counted.iter().all(|old| rules[*old].rivalry != rules[index].rivalry);
+        counted.extend(counts.then_some(index));
+        counts
+    }
+
+    /// Makes `event` that of a match in the open record.
+    fn describe(
+        &mut self,
+        Searched { piece, shelf, .. }: &Searched,
+        record: &MatchedRecord,
+        found: &Match,
+        previous: Option<Time>,
+        event: &mut Event,
+    ) {
+        shelf.copy_out(&found.details, &mut event.fields, &mut event.text);
+        if let EventKind::Fact(kind) = found.kind {
+            self.learn_identity(kind, &event.fields);
+            if let (FactKind::Starting, Some(previous)) = (kind, previous) {
+                event.fields.set("previous", previous.0.to_string());
+            }
         }
-        fits && is_new
+        let OpenRecord { line, time, .. } = self.state.open;
+        if let (None, Some(previous)) = (time, previous) {
+            event.fields.set("after", previous.0.to_string());
+        }
+        (event.kind, event.line, event.time, event.last) = (found.kind, line, time, time);
+        event.rule = self.catalogue.rules[found.rule].id.clone();
+        match self.origin_in_line(piece, record) {
+            Some(origin) => event.origin = Arc::new(origin),
+            None if Arc::ptr_eq(&event.origin, &self.state.origin) => {}
+            None => event.origin = self.state.origin.clone(),
+        }
     }
 
     /// Moves the log's time on to `stamp`. In the hour that autumn repeats, the records `passed`
     /// since the last known time show whether the clock has gone back yet.
     fn advance(&mut self, passed: &[u8], stamp: Stamp) -> Option<Time> {
-        let (earlier, later) = self.clock.readings(stamp)?;
-        if earlier == later {
-            self.state.time = Some(earlier);
+        if let Some(time) = self.clock.only_reading(stamp) {
+            self.state.time = Some(time);
         } else {
+            self.clock.readings(stamp)?;
             let passed = layout::lines(passed).filter_map(|(_, line)| Stamp::of_line(line));
             for stamp in passed.chain([stamp]) {
                 self.state.time = self.clock.resolve(stamp, self.state.time).or(self.state.time);
@@ -285,24 +293,26 @@ impl Reader {
     }
 
     /// A syslog names the host and the program on each line.
-    fn origin_of(&self, head: &[u8], collected_from: Option<&str>) -> Arc<Origin> {
-        let own = &self.state.origin;
-        let (host, daemon) = match (layout::syslog_header(head), collected_from) {
+    fn origin_in_line(&self, piece: &Piece, record: &MatchedRecord) -> Option<Origin> {
+        let (own, start) = (&self.state.origin, record.range.start);
+        let header = (record.stamp.filter(Stamp::may_be_syslogs))
+            .and_then(|_| layout::syslog_header(layout::first_line(&piece.text()[start..])));
+        let (host, daemon) = match (header, piece.host_at(start)) {
             (Some(header), _) if header.tag == b"kernel" => (clean(header.host), Daemon::Kernel),
             (Some(header), _) if own.host.is_none() => (clean(header.host), own.daemon),
             (_, Some(host)) if own.daemon == Daemon::Kernel => (host.to_owned(), Daemon::Unknown),
             (_, Some(host)) if own.host.is_none() => (host.to_owned(), own.daemon),
-            _ => return own.clone(),
+            _ => return None,
         };
         let host =
             Some(host.to_lowercase()).filter(|host| host != "localhost").or(own.host.clone());
         let stream = format!("{}:{}", own.stream, host.as_deref().unwrap_or_default());
-        Arc::new(Origin { host, daemon, stream, ..Origin::clone(own) })
+        Some(Origin { host, daemon, stream, ..Origin::clone(own) })
     }
 }
 
 /// The last line with a timestamp, and where it starts.
 fn last_stamp(text: &[u8]) -> Option<(usize, Stamp)> {
     let starts = memchr::memchr_iter(b'\n', text).rev().map(|at| at + 1).chain([0]);
-    starts.into_iter().find_map(|at| Some((at, Stamp::of_line(layout::first_line(&text[at..]))?)))
+    starts.into_iter().find_map(|at| Some((at, Stamp::of_first_line(&text[at..])?)))
 }

@@ -6,6 +6,11 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::{Captures, Regex};
 
+use crate::bytes::{Ranges, all_in, copy_folded};
+
+/// Most lines are no longer than this.
+const SHORT: usize = 384;
+
 /// Text with none of these cannot hold anything that `SECRETS` would find.
 const HINTS: [&str; 14] = [
     "pass",
@@ -51,7 +56,11 @@ static SECRET_SEARCH: LazyLock<Regex> =
 
 /// Replaces passwords, keys and tokens with `[redacted]`.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    if !HINT_SEARCH.is_match(&text.to_ascii_lowercase()) {
+    let has_hint = match text.len() {
+        0..=SHORT => HINT_SEARCH.is_match(copy_folded(text.as_bytes(), &mut [0; SHORT])),
+        _ => HINT_SEARCH.is_match(&text.to_ascii_lowercase()),
+    };
+    if !has_hint {
         return Cow::Borrowed(text);
     }
     SECRET_SEARCH.replace_all(text, |found: &Captures| {
@@ -65,21 +74,30 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// Log bytes as redacted text that cannot move a cursor or reorder a line. Line breaks stay.
 pub fn clean(bytes: &[u8]) -> String {
-    let is_plain =
-        bytes.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
-    let text = match str::from_utf8(bytes) {
-        Ok(text) if is_plain => text.to_owned(),
-        _ => {
-            let is_directional = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            let is_unsafe = |c: char| c.is_control() && c != '\n' || is_directional(c);
-            let text = String::from_utf8_lossy(bytes);
-            text.replace('\t', "    ").replace('\r', "").replace(is_unsafe, "\u{fffd}")
-        }
-    };
-    match redact(&text) {
-        Cow::Owned(redacted) => redacted,
-        Cow::Borrowed(_) => text,
+    cleaned(bytes).into_owned()
+}
+
+/// As `clean`, with no copy of text that is clean already.
+pub(crate) fn cleaned(bytes: &[u8]) -> Cow<'_, str> {
+    if let Some(text) = text_of(bytes, [(b' ', b'~'), (b'\n', b'\n')]) {
+        return redact(text);
     }
+    let is_directional = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe = |c: char| c.is_control() && c != '\n' || is_directional(c);
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.replace('\t', "    ").replace('\r', "").replace(is_unsafe, "\u{fffd}");
+    redact(&text).into_owned().into()
+}
+
+/// As `cleaned`, and quicker for a name or a number, which has nothing to clean.
+pub(crate) fn cleaned_name(bytes: &[u8]) -> Cow<'_, str> {
+    let plain = [(b'a', b'z'), (b'0', b'9'), (b'A', b'Z'), (b',', b'.'), (b'_', b'_')];
+    text_of(bytes, plain).map_or_else(|| cleaned(bytes), Cow::Borrowed)
+}
+
+#[inline(always)]
+fn text_of<const N: usize>(bytes: &[u8], plain: Ranges<N>) -> Option<&str> {
+    all_in(bytes, plain).then(|| simdutf8::basic::from_utf8(bytes).ok())?
 }
 
 #[cfg(test)]

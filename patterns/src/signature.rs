@@ -160,6 +160,7 @@ impl Advice {
 }
 
 impl Signature {
+    #[inline]
     pub fn has(&self, wanted: Trait) -> bool {
         self.traits.contains(&wanted)
     }

@@ -13,6 +13,7 @@ pub struct Time(pub i64);
 
 impl Time {
     /// How long after `earlier` this is; zero if it is not later.
+    #[inline]
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
@@ -28,12 +29,14 @@ impl Time {
     }
 }
 
+#[inline]
 fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
 
 impl Add<Duration> for Time {
     type Output = Time;
+    #[inline]
     fn add(self, duration: Duration) -> Time {
         Time(self.0.saturating_add(millis(duration)))
     }
@@ -41,6 +44,7 @@ impl Add<Duration> for Time {
 
 impl Sub<Duration> for Time {
     type Output = Time;
+    #[inline]
     fn sub(self, duration: Duration) -> Time {
         Time(self.0.saturating_sub(millis(duration)))
     }

@@ -29,12 +29,21 @@ pub struct Settings {
     /// Everything after this is left out.
     pub until: Option<Time>,
     pub balance: cluster::Settings,
+    /// How many threads a large diagnosis may use.
+    pub threads: usize,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
         let balance = cluster::Settings::default();
-        Settings { cluster: None, zone: TimeZone::UTC, since: None, until: None, balance }
+        Settings {
+            cluster: None,
+            zone: TimeZone::UTC,
+            since: None,
+            until: None,
+            balance,
+            threads: 1,
+        }
     }
 }
 
@@ -97,7 +106,7 @@ impl Engine {
     }
 
     /// Takes in an event from history. Files may come in any order.
-    pub fn observe(&mut self, event: Event) {
+    pub fn observe(&mut self, event: &Event) {
         self.take(event, None);
     }
 
@@ -106,10 +115,10 @@ impl Engine {
     pub fn observe_arriving(&mut self, mut event: Event, now: Time) {
         event.time.get_or_insert(now);
         event.last.get_or_insert(now);
-        self.take(event, Some(now));
+        self.take(&event, Some(now));
     }
 
-    fn take(&mut self, mut event: Event, arrived: Option<Time>) {
+    fn take(&mut self, event: &Event, arrived: Option<Time>) {
         if let Some(until) = self.settings.until.filter(|until| event.time > Some(*until)) {
             if event.kind != EventKind::Fact(FactKind::LogAdvanced) {
                 return;
@@ -118,15 +127,16 @@ impl Engine {
             if event.fields.number("from").is_none_or(|from| Time(from as i64) > until) {
                 return;
             }
-            (event.time, event.last) = (Some(until), Some(until));
+            let cut_short = Event { time: Some(until), last: Some(until), ..event.clone() };
+            return self.take(&cut_short, arrived);
         }
         let is_finding = matches!(event.kind, EventKind::Finding(_));
         let signature = is_finding.then(|| self.catalogue.signature(&event.rule)).flatten();
         if !is_finding || signature.is_some_and(|signature| signature.has(Trait::Fatal)) {
-            self.state.cluster.observe(&event);
+            self.state.cluster.observe(event);
         }
         if !is_finding || event.last.is_none() || event.last >= self.settings.since {
-            self.state.memory.observe(&event, arrived, &self.catalogue);
+            self.state.memory.observe(event, arrived, &self.catalogue);
         }
     }
 

@@ -263,7 +263,7 @@ fn is_damage(error: &anyhow::Error) -> bool {
 pub fn get<T: DeserializeOwned>(store: &Connection, key: &str) -> anyhow::Result<Option<T>> {
     let select = "SELECT value FROM state WHERE key = ?1";
     let json: Option<String> = store.query_row(select, [key], |row| row.get(0)).optional()?;
-    Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+    Ok(json.map(|json| serde_json::from_slice(json.as_bytes())).transpose()?)
 }
 
 pub fn put(store: &Connection, key: &str, json: &str) -> rusqlite::Result<()> {
@@ -275,7 +275,7 @@ pub fn put(store: &Connection, key: &str, json: &str) -> rusqlite::Result<()> {
 pub fn checkpoints(store: &Connection) -> anyhow::Result<Vec<(TrackId, Checkpoint)>> {
     let mut select = store.prepare("SELECT id, checkpoint FROM logs")?;
     let rows = select.query_and_then([], |row| {
-        Ok((row.get(0)?, serde_json::from_str(&row.get::<_, String>(1)?)?))
+        Ok((row.get(0)?, serde_json::from_slice(row.get::<_, String>(1)?.as_bytes())?))
     })?;
     rows.collect()
 }

@@ -6,7 +6,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
 
 use super::Stamp;
-use crate::Time;
+use crate::{ReadOptions, Time};
 
 /// Threads log slightly out of order. A larger step back is the clock changing.
 const DISORDER: Duration = Duration::from_secs(5 * 60);
@@ -16,9 +16,28 @@ pub(crate) struct Clock {
     pub zone: TimeZone,
     /// Year-less stamps get the latest year that does not put them well after this.
     pub now: Time,
+    /// The last minute that could mean only one moment, and that moment.
+    minute: Option<(Stamp, Time)>,
 }
 
 impl Clock {
+    pub fn new(ReadOptions { zone, now, .. }: ReadOptions) -> Clock {
+        Clock { zone, now, minute: None }
+    }
+
+    /// The moment of `stamp`, if it can mean only one. Most records are in the minute of the last.
+    #[inline]
+    pub fn only_reading(&mut self, stamp: Stamp) -> Option<Time> {
+        let within = stamp.millis_of_day % 60_000;
+        let minute = Stamp { millis_of_day: stamp.millis_of_day - within, ..stamp };
+        if let Some((_, start)) = self.minute.filter(|(known, _)| *known == minute) {
+            return Some(Time(start.0 + i64::from(within)));
+        }
+        let (time, _) = self.readings(stamp).filter(|(earlier, later)| earlier == later)?;
+        self.minute = stamp.year.map(|_| (minute, Time(time.0 - i64::from(within))));
+        Some(time)
+    }
+
     /// The moment of `stamp`. In the hour that autumn repeats, `previous` decides which.
     pub fn resolve(&self, stamp: Stamp, previous: Option<Time>) -> Option<Time> {
         let (earlier, later) = self.readings(stamp)?;

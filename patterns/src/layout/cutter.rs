@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::line::Shape;
 use super::tidy::{Hosts, Tidier};
-use super::{first_line, lines};
+use super::{first_line, lines, log4j};
 
 /// A longer record is searched in parts, and a longer line is cut short.
 pub const MAX_RECORD: usize = 1 << 20;
@@ -39,7 +39,9 @@ pub struct Cutter {
 /// Whole lines, tidied, that end where a record does whenever possible.
 #[derive(Debug)]
 pub struct Piece<'a> {
-    pub(crate) text: Cow<'a, [u8]>,
+    /// The text is at the front. A buffer keeps its whole length, so that it can be filled again.
+    buffer: Cow<'a, [u8]>,
+    length: usize,
     hosts: Hosts,
     above: Shape,
     /// Records that start before this offset are in a part of the log that marks none.
@@ -66,26 +68,32 @@ impl Cutter {
         }
         let mut piece = self.piece(&raw[..taken]);
         if end == End::More && taken > 0 {
-            let last_record = piece.record_start(piece.text.len() - 1, 0);
+            let last_record = piece.record_start(piece.text().len() - 1, 0);
             if last_record > 0 || !must_advance {
-                let held_lines = memchr_iter(b'\n', &piece.text[last_record..]).count();
+                let held_lines = memchr_iter(b'\n', &piece.text()[last_record..]).count();
                 taken =
                     memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines).map_or(0, |at| at + 1);
-                piece.truncate(last_record);
+                piece.length = last_record;
             }
         }
         self.pass(&piece);
         (taken, piece)
     }
 
-    /// As `cut`, but the piece takes its bytes out of `buffer`, so that it can go to another thread.
-    pub fn cut_from(&mut self, buffer: &mut Vec<u8>, end: End) -> Piece<'static> {
-        let (taken, Piece { text, hosts, above, marked_from }) = self.cut(buffer, end);
-        let copy =
-            (text.len() != taken || matches!(text, Cow::Owned(_))).then(|| text.into_owned());
-        let rest = buffer.split_off(taken);
-        let front = std::mem::replace(buffer, rest);
-        Piece { text: Cow::Owned(copy.unwrap_or(front)), hosts, above, marked_from }
+    /// As `cut` on the first `filled` bytes of `buffer`, but the piece keeps the buffer, so that it
+    /// can go to another thread. What it did not take is put in `rest`.
+    pub fn cut_owned(
+        &mut self,
+        buffer: Vec<u8>,
+        filled: usize,
+        end: End,
+        rest: &mut Vec<u8>,
+    ) -> Piece<'static> {
+        let (taken, piece) = self.cut(&buffer[..filled], end);
+        buffer[taken..filled].clone_into(rest);
+        let Piece { buffer: text, length, hosts, above, marked_from } = piece;
+        let copy = (text.as_ptr() != buffer.as_ptr() && length > 0).then(|| text.into_owned());
+        Piece { buffer: Cow::Owned(copy.unwrap_or(buffer)), length, hosts, above, marked_from }
     }
 
     fn cut_overlong<'a>(&mut self, raw: &'a [u8]) -> (usize, Piece<'a>) {
@@ -95,7 +103,8 @@ impl Cutter {
             return (hole, self.piece(&[]));
         }
         let mut piece = self.piece(&raw[..MAX_RECORD]);
-        piece.text.to_mut().push(b'\n');
+        piece.buffer.to_mut().push(b'\n');
+        piece.length += 1;
         self.pass(&piece);
         self.skipping = true;
         (raw.len(), piece)
@@ -109,17 +118,26 @@ impl Cutter {
             let marker = lines(&text).find(|(_, line)| Shape::of(line).marks_records());
             marker.map_or(usize::MAX, |(start, _)| start + 1)
         };
-        Piece { text, hosts, above: self.above, marked_from }
+        Piece { length: text.len(), buffer: text, hosts, above: self.above, marked_from }
     }
 
     fn pass(&mut self, piece: &Piece) {
-        self.tidier.passed(&piece.text);
-        self.records_are_marked |= piece.marked_from <= piece.text.len();
-        self.above = piece.shape_above(piece.text.len());
+        self.tidier.passed(piece.text());
+        self.records_are_marked |= piece.marked_from <= piece.text().len();
+        self.above = piece.shape_above(piece.text().len());
     }
 }
 
 impl Piece<'_> {
+    /// Its memory, to read more into.
+    pub fn into_buffer(self) -> Vec<u8> {
+        self.buffer.into_owned()
+    }
+
+    pub(crate) fn text(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+
     /// Whether its first line goes on with the last record of the piece before.
     pub(crate) fn continues_record(&self) -> bool {
         !self.starts_record(0)
@@ -127,19 +145,18 @@ impl Piece<'_> {
 
     /// The record that holds the byte at `at`. `floor` is a record start at or before it.
     pub(crate) fn record_at(&self, at: usize, floor: usize) -> Range<usize> {
-        let line_start = self.line_start(at);
-        let mut below = lines(&self.text[line_start..]).map(|(at, line)| (line_start + at, line));
-        let mut above = below.next().map_or(Shape::Plain, |(_, line)| Shape::of(line));
-        let next_record = below.find(|(start, line)| {
-            let shape = Shape::of(line);
-            shape.starts_record(std::mem::replace(&mut above, shape), *start >= self.marked_from)
-        });
-        self.record_start(at, floor)..next_record.map_or(self.text.len(), |(start, _)| start)
+        self.record_start(at, floor)..self.record_end(at)
+    }
+
+    fn record_end(&self, at: usize) -> usize {
+        let text = self.text();
+        let mut starts = memchr_iter(b'\n', &text[at..]).map(|found| at + found + 1);
+        starts.find(|at| *at < text.len() && self.starts_record(*at)).unwrap_or(text.len())
     }
 
     /// Every record, in order.
     pub(crate) fn records(&self) -> impl Iterator<Item = Range<usize>> {
-        let from = |start: usize| (start < self.text.len()).then(|| self.record_at(start, start));
+        let from = |start: usize| (start < self.text().len()).then(|| self.record_at(start, start));
         std::iter::successors(from(0), move |record| from(record.end))
     }
 
@@ -158,9 +175,16 @@ impl Piece<'_> {
     }
 
     fn starts_record(&self, line_start: usize) -> bool {
-        match Shape::of(first_line(&self.text[line_start..])) {
+        let rest = &self.text()[line_start..];
+        // Most lines tell by their first bytes, without a search for their end.
+        if matches!(rest, [b'\t', b'a', b't', b' ', b'a'..=b'z', ..]) {
+            return false;
+        } else if log4j(rest).is_some() {
+            return true;
+        }
+        match Shape::of(first_line(rest)) {
             Shape::Head => true,
-            Shape::Frame => false,
+            Shape::Frame | Shape::Tail => false,
             other => {
                 other.starts_record(self.shape_above(line_start), line_start >= self.marked_from)
             }
@@ -169,19 +193,12 @@ impl Piece<'_> {
 
     fn shape_above(&self, line_start: usize) -> Shape {
         match line_start.checked_sub(1) {
-            Some(at) => Shape::of(first_line(&self.text[self.line_start(at)..])),
+            Some(at) => Shape::of(first_line(&self.text()[self.line_start(at)..])),
             None => self.above,
         }
     }
 
     fn line_start(&self, at: usize) -> usize {
-        memrchr(b'\n', &self.text[..at]).map_or(0, |at| at + 1)
-    }
-
-    fn truncate(&mut self, length: usize) {
-        match &mut self.text {
-            Cow::Borrowed(text) => *text = &text[..length],
-            Cow::Owned(text) => text.truncate(length),
-        }
+        memrchr(b'\n', &self.text()[..at]).map_or(0, |at| at + 1)
     }
 }

@@ -27,11 +27,11 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of(line: &[u8]) -> Shape {
-        if super::stamp::log4j(line).is_some() {
+        if super::log4j(line).is_some() {
             return Shape::Head;
         }
         let text = line.trim_ascii();
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|p| text.starts_with(p.as_bytes()));
+        let starts = |prefixes: &[&str]| starts_with_any(text, prefixes);
         if text.starts_with(b"at ") || text.starts_with(b"... ") {
             Shape::Frame
         } else if let Some(stamp) = Stamp::of_line(line) {
@@ -73,6 +73,12 @@ impl Shape {
     }
 }
 
+#[inline(always)]
+fn starts_with_any(text: &[u8], prefixes: &[&str]) -> bool {
+    let mut prefixes = prefixes.iter().map(|prefix| prefix.as_bytes());
+    prefixes.any(|prefix| text.first() == prefix.first() && text.starts_with(prefix))
+}
+
 /// `Thread 12 (name):`, as HBase's own dumps have it.
 fn is_stacks_thread(text: &[u8]) -> bool {
     text.starts_with(b"Thread ") && text.ends_with(b"):")
@@ -82,8 +88,9 @@ fn is_stacks_thread(text: &[u8]) -> bool {
 /// `12:00:00.123`, or a start script's line with the date in another language.
 fn has_header(text: &[u8]) -> bool {
     let front = &text[..text.len().min(40)];
+    let is_time = |text: &[u8]| matches!(text, [b'0'..=b'9', b':', _, _, b':', _, b'0'..=b'9', ..]);
     let has_time =
-        || front.windows(7).any(|w| matches!(w, [b'0'..=b'9', b':', _, _, b':', _, b'0'..=b'9']));
+        || memchr::memchr_iter(b':', front).any(|at| is_time(&front[at.saturating_sub(1)..]));
     let holds = |text: &[u8], part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
     match text {
         [b'[', b'"' | b'{' | b']', ..] => false,
@@ -100,7 +107,9 @@ fn of_class_name(text: &[u8]) -> Shape {
     let (name, rest) = text.split_at(text.iter().take_while(|byte| is_name(byte)).count());
     let Some(dot) = name.iter().rposition(|byte| *byte == b'.') else { return Shape::Plain };
     let class = &name[dot + 1..];
-    let holds = |part: &str| memchr::memmem::find(class, part.as_bytes()).is_some();
+    let holds = |part: &str| {
+        class.ends_with(part.as_bytes()) || memchr::memmem::find(class, part.as_bytes()).is_some()
+    };
     if !class.first().is_some_and(u8::is_ascii_uppercase) {
         Shape::Plain
     } else if holds("Exception") || holds("Error") || holds("Throwable") {
@@ -113,6 +122,9 @@ fn of_class_name(text: &[u8]) -> Shape {
 }
 
 pub(super) fn starts_with_level(text: &[u8]) -> bool {
+    if !text.get(1).is_some_and(u8::is_ascii_uppercase) {
+        return false;
+    }
     // `INFO: ...` is the second line of a java.util.logging record, so a colon does not count.
     LEVELS
         .iter()
@@ -135,7 +147,7 @@ pub(crate) struct SyslogHeader<'a> {
 }
 
 pub(crate) fn syslog_header(line: &[u8]) -> Option<SyslogHeader<'_>> {
-    let stamp = Stamp::at(line, 0).filter(|s| s.year.is_none() || s.offset_seconds.is_some())?;
+    let stamp = Stamp::at(line, 0).filter(Stamp::may_be_syslogs)?;
     let mut parts = line[stamp.end..].strip_prefix(b" ")?.splitn(3, |byte| *byte == b' ');
     let (host, tag) = (parts.next()?, parts.next()?.strip_suffix(b":")?);
     let is_host = host.iter().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(byte));
@@ -149,6 +161,10 @@ pub(crate) fn syslog_header(line: &[u8]) -> Option<SyslogHeader<'_>> {
 /// Up to the first line break, without it.
 pub(crate) fn first_line(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())]
+}
+
+pub(crate) fn line_breaks(text: &[u8]) -> u64 {
+    bytecount::count(text, b'\n') as u64
 }
 
 /// Each line without its line break, and where it starts.

@@ -1,9 +1,11 @@
 //! Timestamps as log layouts write them.
 
-const MONTHS: [&[u8]; 12] = [
+use crate::bytes::between;
+
+const MONTHS: [&[u8; 3]; 12] = [
     b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
 ];
-const WEEKDAYS: [&[u8]; 7] = [b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun"];
+const WEEKDAYS: [&[u8; 3]; 7] = [b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun"];
 
 /// How far into a line a custom layout may put its timestamp, after a level or a thread name.
 const LATEST_START: usize = 100;
@@ -35,6 +37,11 @@ impl Stamp {
         (!is_retry).then_some(stamp)
     }
 
+    /// As `of_line`, for text that may go on for more lines.
+    pub fn of_first_line(text: &[u8]) -> Option<Stamp> {
+        log4j(text).or_else(|| Stamp::of_line(super::first_line(text)))
+    }
+
     /// A timestamp that starts exactly at `start`.
     pub fn at(line: &[u8], start: usize) -> Option<Stamp> {
         let cursor = Cursor { line, at: start };
@@ -44,8 +51,13 @@ impl Stamp {
                 .or_else(|| numeric(cursor))
                 .or_else(|| day_first(cursor))
         } else {
-            month_first(cursor)
+            matches!(line[start], b'A'..=b'Z' | b' ').then(|| month_first(cursor))?
         }
+    }
+
+    /// Syslog writes no year, or else an offset.
+    pub fn may_be_syslogs(&self) -> bool {
+        self.year.is_none() || self.offset_seconds.is_some()
     }
 
     fn after_level(line: &[u8], start: usize) -> Option<Stamp> {
@@ -75,26 +87,23 @@ impl Stamp {
 }
 
 /// A shortcut for `2024-05-01 12:00:00,123 INFO`, which nearly every line starts with.
+#[inline(always)]
 pub(super) fn log4j(line: &[u8]) -> Option<Stamp> {
     let text: &[u8; 25] = line.first_chunk()?;
-    let marks = [text[4], text[7], text[13], text[16], text[19], text[23]];
-    if marks != *b"--::, "
+    if !between(text.first_chunk()?, b"0000-00-00 00:00", b"9999-19-39T29:59")
+        || !between(text.last_chunk()?, b"0 00:00:00,000 B", b"9T29:59:59,999 Z")
         || !matches!(text[10], b' ' | b'T')
-        || !text[24].is_ascii_uppercase()
-        || text[24] == b'A'
         || text[24] == b'P'
     {
         return None;
     }
     let number = |at: usize, digits: usize| {
-        text[at..at + digits].iter().try_fold(0, |n, digit| {
-            digit.is_ascii_digit().then(|| n * 10 + i32::from(digit - b'0'))
-        })
+        text[at..at + digits].iter().fold(0, |n, digit| n * 10 + i32::from(digit - b'0'))
     };
-    let (hour, minute, second) = (number(11, 2)?, number(14, 2)?, number(17, 2)?);
-    let millis = ((hour * 60 + minute) * 60 + second) * 1000 + number(20, 3)?;
-    let cursor = (hour < 24 && minute < 60 && second < 60).then_some(Cursor { line, at: 23 })?;
-    cursor.finish(Some(number(0, 4)?), number(5, 2)?, number(8, 2)?, millis, None)
+    let (hour, minute, second) = (number(11, 2), number(14, 2), number(17, 2));
+    let millis = ((hour * 60 + minute) * 60 + second) * 1000 + number(20, 3);
+    let cursor = (hour < 24).then_some(Cursor { line, at: 23 })?;
+    cursor.finish(Some(number(0, 4)), number(5, 2), number(8, 2), millis, None)
 }
 
 /// `2024-05-01 12:00:00,123`, `2024/05/01T12:00:00.123+0200` or `24/05/01 12:00:00`.
@@ -183,8 +192,9 @@ impl Cursor<'_> {
         self
     }
 
-    fn name(&mut self, names: &[&[u8]]) -> Option<i32> {
-        let index = names.iter().position(|name| self.rest().starts_with(name))?;
+    fn name(&mut self, names: &[&[u8; 3]]) -> Option<i32> {
+        let word = self.rest().first_chunk()?;
+        let index = names.iter().position(|name| *name == word)?;
         self.at += 3;
         Some(index as i32 + 1)
     }

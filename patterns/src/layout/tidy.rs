@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::{Stamp, lines, syslog_header};
+use super::{Stamp, lines, log4j, syslog_header};
 
 /// A file shows within this many lines whether a collector wrote it.
 const LINES_TO_TELL: usize = 50;
@@ -25,6 +25,8 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Tidier {
     lines_seen: usize,
     collected: bool,
+    /// A log line has been seen with nothing in front of it.
+    has_bare_lines: bool,
     /// Prefixes that have been seen in front of a whole log line.
     tags: Vec<String>,
 }
@@ -35,7 +37,12 @@ pub(super) type Hosts = Vec<(usize, String)>;
 impl Tidier {
     pub fn tidy<'a>(&mut self, raw: &'a [u8]) -> (Cow<'a, [u8]>, Hosts) {
         for (_, line) in lines(raw).take(LINES_TO_TELL.saturating_sub(self.lines_seen)) {
-            self.collected |= prefix(&without_noise(line)).is_some();
+            if log4j(line).is_some() {
+                self.has_bare_lines = true;
+            } else if let Some(prefix) = prefix(&without_noise(line)) {
+                // Among a daemon's own lines, `STARTUP_MSG: ` or an exception only looks like one.
+                self.collected |= !self.has_bare_lines || Stamp::of_line(&prefix.message).is_some();
+            }
         }
         if !self.collected && !has_noise(raw) {
             return (Cow::Borrowed(raw), Hosts::new());

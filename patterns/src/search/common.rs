@@ -2,13 +2,12 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
+
 pub(super) const GRAM: usize = 8;
 
-static COMMON_GRAMS: LazyLock<Vec<u64>> = LazyLock::new(|| {
-    let mut grams: Vec<u64> = include_bytes!("common-text.txt").windows(GRAM).map(gram).collect();
-    grams.sort_unstable();
-    grams
-});
+static COMMON_GRAMS: LazyLock<HashSet<u64>> =
+    LazyLock::new(|| include_bytes!("common-text.txt").windows(GRAM).map(gram).collect());
 
 /// The first eight bytes, with letters in lower case.
 #[inline(always)]
@@ -18,5 +17,5 @@ pub(super) fn gram(bytes: &[u8]) -> u64 {
 
 /// Whether the first eight bytes are common.
 pub(super) fn is_common(bytes: &[u8]) -> bool {
-    COMMON_GRAMS.binary_search(&gram(bytes)).is_ok()
+    COMMON_GRAMS.contains(&gram(bytes))
 }

@@ -60,15 +60,17 @@ impl Search {
                         self.end_run();
                         self.extend(&once);
                     }
-                    None => self.interrupt(required(&repeat.sub).map(|inner| inner.literals)),
+                    None => self.interrupt(required(&repeat.sub)),
                 }
             }
             _ => match (spellings(regex), regex.kind()) {
                 (Some(texts), _) => self.extend(&texts),
                 (None, HirKind::Alternation(branches)) => {
-                    let each: Option<Vec<Choice>> =
-                        branches.iter().map(|branch| Some(required(branch)?.literals)).collect();
-                    self.interrupt(each.map(|choices| choices.concat()));
+                    let each: Option<Vec<Required>> = branches.iter().map(required).collect();
+                    self.interrupt(each.map(|each| Required {
+                        leads: each.iter().all(|branch| branch.leads),
+                        literals: each.into_iter().flat_map(|branch| branch.literals).collect(),
+                    }));
                 }
                 (None, _) => self.end_run(),
             },
@@ -77,7 +79,7 @@ impl Search {
 
     fn extend(&mut self, endings: &[Literal]) {
         // Branching a run that is already selective only makes more to search for.
-        if endings.len() > 1 && shortest(&self.run) >= 20
+        if endings.len() > 1 && rarity(&self.run) >= 13
             || self.run.len() * endings.len() > MAX_ALTERNATIVES
         {
             self.end_run();
@@ -85,36 +87,43 @@ impl Search {
         self.run = product(&self.run, endings);
     }
 
-    fn interrupt(&mut self, inner: Option<Choice>) {
+    fn interrupt(&mut self, inner: Option<Required>) {
+        let is_first = self.at_start && self.run.iter().all(|literal| literal.bytes.is_empty());
         self.end_run();
-        self.offer(inner.unwrap_or_default());
+        let inner = inner.unwrap_or_default();
+        self.offer(inner.literals, is_first && inner.leads);
     }
 
     fn end_run(&mut self) {
         let run = std::mem::replace(&mut self.run, vec![Literal::default()]);
-        self.offer(run);
+        self.offer(run, self.at_start);
         self.at_start = false;
     }
 
-    fn offer(&mut self, literals: Choice) {
+    fn offer(&mut self, literals: Choice, leads: bool) {
         let length = shortest(&literals);
         if length < MIN_LENGTH || length < LONG && self.merit > length {
             return;
         }
         // Long enough for the sieve's table, then rare, then at the start of the match.
-        let rare_grams =
-            |literal: &Literal| literal.bytes.windows(GRAM).filter(|gram| !is_common(gram)).count();
-        let rarity = literals.iter().map(rare_grams).min().unwrap_or(0);
-        let lead = if self.at_start && rarity >= 4 { 12 } else { 0 };
+        let rarity = rarity(&literals);
+        let lead = if leads && rarity >= 4 { 12 } else { 0 };
         let merit = if length < LONG { length } else { LONG + rarity + lead };
         if merit > self.merit {
-            (self.best, self.merit) = (Required { literals, leads: self.at_start }, merit);
+            (self.best, self.merit) = (Required { literals, leads }, merit);
         }
     }
 }
 
 fn shortest(choice: &[Literal]) -> usize {
     choice.iter().map(|literal| literal.bytes.len()).min().unwrap_or(0)
+}
+
+/// How many stretches of the least telling literal are not common in logs.
+fn rarity(choice: &[Literal]) -> usize {
+    let rare_grams =
+        |literal: &Literal| literal.bytes.windows(GRAM).filter(|gram| !is_common(gram)).count();
+    choice.iter().map(rare_grams).min().unwrap_or(0)
 }
 
 fn product(starts: &[Literal], endings: &[Literal]) -> Choice {

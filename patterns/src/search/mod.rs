@@ -4,6 +4,7 @@ mod common;
 mod literals;
 mod pattern;
 mod sieve;
+mod walk;
 
 pub(crate) use pattern::{Found, Pattern, Start};
 pub(crate) use sieve::Sieve;

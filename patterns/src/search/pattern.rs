@@ -6,38 +6,46 @@ use std::sync::OnceLock;
 use regex_automata::meta::Regex;
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input, PatternID};
+use regex_automata::{Anchored, Input};
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::literals::{self, Required};
+use super::walk::Walk;
 
 /// The most that one compiled regex may take.
 const SIZE_LIMIT: usize = 2 << 20;
 const MAX_SOURCE: usize = 4096;
 const MAX_GROUPS: usize = 16;
 
+/// Where each group starts and ends. The first is the whole match.
+pub(super) type Slots = [Option<NonMaxUsize>; 2 * MAX_GROUPS];
+
 #[derive(Debug)]
 pub(crate) struct Pattern {
     source: String,
-    compiled: OnceLock<Result<Compiled, String>>,
+    prepared: OnceLock<Result<Box<Prepared>, String>>,
+    /// Compiled only if the walk gives up, or there is none.
+    regex: OnceLock<Result<Regex, String>>,
 }
 
 #[derive(Debug)]
-struct Compiled {
-    regex: Regex,
+struct Prepared {
+    walk: Option<Walk>,
     names: Vec<(usize, String)>,
 }
 
 /// Where in a record to look.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Start {
-    /// A match can only begin here. Most regexes then capture in one pass, not three.
+    /// A match can only begin here.
     At(usize),
     From(usize),
 }
 
 /// A match, with its groups.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Found<'p> {
-    slots: [Option<NonMaxUsize>; 2 * MAX_GROUPS],
+    slots: Slots,
     names: &'p [(usize, String)],
 }
 
@@ -57,63 +65,83 @@ impl Found<'_> {
 
 impl Pattern {
     pub fn new(source: &str) -> Pattern {
-        Pattern { source: with_space_runs(source), compiled: OnceLock::new() }
+        let source = with_space_runs(source);
+        Pattern { source, prepared: OnceLock::new(), regex: OnceLock::new() }
     }
 
     /// A pattern that does not compile, which `verify` reports, matches nothing.
+    #[inline]
     pub fn find(&self, text: &[u8], start: Start) -> Option<Found<'_>> {
-        let Compiled { regex, names } = self.compile().as_ref().ok()?;
+        let Prepared { walk, names } = self.prepared().as_deref().ok()?;
+        let mut found = Found { slots: Slots::default(), names };
+        match walk.as_ref().map(|walk| walk.find(text, start, &mut found.slots)) {
+            Some(Ok(matches)) => matches.then_some(found),
+            _ => self.find_by_regex(text, start),
+        }
+    }
+
+    pub fn find_by_regex(&self, text: &[u8], start: Start) -> Option<Found<'_>> {
+        let (prepared, regex) = (self.prepared().as_ref().ok()?, self.regex().as_ref().ok()?);
         let input = match start {
             Start::At(at) => Input::new(text).range(at..).anchored(Anchored::Yes),
             Start::From(at) => Input::new(text).range(at..),
         };
-        let mut found = Found { slots: [None; 2 * MAX_GROUPS], names };
+        let mut found = Found { slots: Slots::default(), names: &prepared.names };
         regex.search_slots(&input, &mut found.slots[..2 * regex.captures_len()])?;
         Some(found)
     }
 
-    pub fn is_match(&self, text: &[u8]) -> bool {
-        self.compile().as_ref().is_ok_and(|compiled| compiled.regex.is_match(text))
-    }
-
     pub fn verify(&self) -> Result<(), String> {
-        self.compile().as_ref().map(drop).map_err(String::clone)
+        self.prepared().as_ref().map_err(String::clone)?;
+        self.regex().as_ref().map(drop).map_err(String::clone)
     }
 
     /// Texts of which every match holds at least one.
     pub fn literals(&self) -> Result<Required, String> {
-        let parsed = syntax::parse_with(&self.source, &syntax_options());
-        literals::required(&parsed.map_err(|error| error.to_string())?).ok_or_else(|| {
+        literals::required(&self.parse()?).ok_or_else(|| {
             format!("`{}` needs three or more fixed characters that every match holds", self.source)
         })
     }
 
-    fn compile(&self) -> &Result<Compiled, String> {
-        self.compiled.get_or_init(|| {
-            if self.source.len() > MAX_SOURCE {
-                return Err(format!("a pattern is longer than the limit of {MAX_SOURCE} bytes"));
+    fn parse(&self) -> Result<Hir, String> {
+        if self.source.len() > MAX_SOURCE {
+            return Err(format!("a pattern is longer than the limit of {MAX_SOURCE} bytes"));
+        }
+        syntax::parse_with(&self.source, &syntax_options()).map_err(|error| error.to_string())
+    }
+
+    fn prepared(&self) -> &Result<Box<Prepared>, String> {
+        self.prepared.get_or_init(|| {
+            let (parsed, mut groups) = (self.parse()?, Vec::new());
+            list_groups(&parsed, &mut groups);
+            if groups.iter().any(|(index, _)| *index >= MAX_GROUPS) {
+                let most = MAX_GROUPS - 1;
+                return Err(format!("a pattern has more than the limit of {most} groups"));
             }
-            let parsed = syntax::parse_with(&self.source, &syntax_options());
+            groups.retain(|(_, name)| !name.is_empty());
+            Ok(Box::new(Prepared { walk: Walk::new(&parsed), names: groups }))
+        })
+    }
+
+    fn regex(&self) -> &Result<Regex, String> {
+        self.regex.get_or_init(|| {
             let options = Regex::config()
                 .utf8_empty(false)
                 .nfa_size_limit(Some(SIZE_LIMIT))
                 .hybrid_cache_capacity(256 << 10);
-            let regex = (Regex::builder().configure(options))
-                .build_from_hir(&parsed.map_err(|error| error.to_string())?)
-                .map_err(|_| {
-                    format!("a pattern compiles to more than the limit of {SIZE_LIMIT} bytes")
-                })?;
-            if regex.captures_len() > MAX_GROUPS {
-                return Err(format!(
-                    "a pattern has more than the limit of {} groups",
-                    MAX_GROUPS - 1
-                ));
-            }
-            let names = regex.group_info().pattern_names(PatternID::ZERO).enumerate();
-            let names = names.filter_map(|(index, name)| Some((index, name?.to_owned()))).collect();
-            Ok(Compiled { regex, names })
+            Regex::builder().configure(options).build_from_hir(&self.parse()?).map_err(|_| {
+                format!("a pattern compiles to more than the limit of {SIZE_LIMIT} bytes")
+            })
         })
     }
+}
+
+/// The number of each group, and its name if it has one.
+fn list_groups(regex: &Hir, groups: &mut Vec<(usize, String)>) {
+    if let HirKind::Capture(group) = regex.kind() {
+        groups.push((group.index as usize, group.name.as_deref().unwrap_or_default().to_owned()));
+    }
+    regex.kind().subs().iter().for_each(|part| list_groups(part, groups));
 }
 
 fn syntax_options() -> syntax::Config {
@@ -155,8 +183,9 @@ mod tests {
     #[test]
     fn spaces_stretch_except_between_letters() {
         let pattern = Pattern::new(r"waiting for \d+ actions\. Next[ ]one ?x");
-        assert!(pattern.is_match(b"waiting for 4  actions.  Next onex"));
-        assert!(!pattern.is_match(b"waiting  for 4 actions. Next one x"));
+        let matches = |text: &[u8]| pattern.find(text, Start::From(0)).is_some();
+        assert!(matches(b"waiting for 4  actions.  Next onex"));
+        assert!(!matches(b"waiting  for 4 actions. Next one x"));
     }
 
     #[test]

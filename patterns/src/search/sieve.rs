@@ -10,11 +10,22 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::common::{GRAM, gram, is_common};
 use super::literals::Literal;
+use crate::bytes::starts_with;
 
+/// aho-corasick alone is quicker for no more literals than this.
+const FEW: usize = 32;
 const STRIDE: usize = 4;
 pub(super) const LONG: usize = GRAM + STRIDE - 1;
-/// 4,096 words of 64 bits fit the first-level cache.
-const WORDS: usize = 1 << 12;
+/// The table has a bit for each slot, and is so empty that most of its bytes are zero.
+const SLOTS: usize = 1 << 20;
+/// Grams whose slots have the same first bits are kept together.
+const GROUPS: usize = 1 << 13;
+/// Four lookups are made at a time.
+const STEP: usize = 4 * STRIDE;
+/// As many steps as a byte can count.
+const BLOCK: usize = 255 * STEP;
+
+type Table = [u8; SLOTS / 8];
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
@@ -34,9 +45,8 @@ struct Gram {
 #[derive(Debug)]
 pub(crate) struct Sieve {
     long: Vec<Needle>,
-    /// One bit for each gram.
-    table: Box<[u64; WORDS]>,
-    /// Sorted by their word in the table, with the index of the first in each word.
+    table: Vec<u8>,
+    /// Sorted by their slot, with the index of the first in each group.
     grams: Vec<Gram>,
     first_gram: Vec<u32>,
     short: Vec<Needle>,
@@ -55,8 +65,9 @@ impl Sieve {
                 None => needles.push(Needle { literal, patterns: vec![pattern] }),
             }
         }
+        let are_many = needles.len() > FEW;
         let (long, short): (Vec<_>, Vec<_>) =
-            needles.into_iter().partition(|needle| needle.literal.bytes.len() >= LONG);
+            needles.into_iter().partition(|needle| are_many && needle.literal.bytes.len() >= LONG);
 
         let mut grams = Vec::new();
         for (needle, Needle { literal, .. }) in (0..).zip(&long) {
@@ -67,14 +78,15 @@ impl Sieve {
                 offset: offset as u32,
             }));
         }
-        grams.sort_by_key(|gram| place(gram.bytes).0);
-        let mut table = Box::new([0; WORDS]);
-        for (word, bit) in grams.iter().map(|gram| place(gram.bytes)) {
-            table[word] |= 1 << bit;
+        grams.sort_by_key(|gram| slot(gram.bytes));
+        grams.shrink_to_fit();
+        let mut table = vec![0; if are_many { size_of::<Table>() } else { 0 }];
+        let mut first_gram = vec![0; GROUPS + 1];
+        for gram in &grams {
+            table[slot(gram.bytes) / 8] |= 1 << (slot(gram.bytes) % 8);
+            first_gram[group(gram.bytes) + 1] += 1;
         }
-        let first_gram = (0..=WORDS)
-            .map(|word| grams.partition_point(|gram| place(gram.bytes).0 < word) as u32)
-            .collect();
+        (0..GROUPS).for_each(|group| first_gram[group + 1] += first_gram[group]);
 
         let short_search = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostFirst)
@@ -85,10 +97,14 @@ impl Sieve {
 
     /// Every place where a literal starts, with each pattern that needs it, in order.
     pub fn candidates(&self, text: &[u8]) -> Vec<(usize, u32)> {
-        let mut found = Vec::new();
+        let mut found = Vec::with_capacity(text.len() / 256);
         self.find_long(text, &mut found);
+        let long = found.len();
         self.find_short(text, &mut found);
-        found.sort_unstable();
+        if found.len() > long {
+            // Two runs that are in order already, which a stable sort only has to merge.
+            found.sort_by_key(|(start, _)| *start);
+        }
         found
     }
 
@@ -98,33 +114,52 @@ impl Sieve {
         self.short.iter().map(|needle| &needle.literal)
     }
 
+    /// The branches that a processor guesses wrong cost more than the lookups, so the first two
+    /// passes have none: each writes down every place, and moves on in its list only if it fits.
     fn find_long(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
-        const BLOCK: usize = 64 * STRIDE;
+        let Some(table) = self.table.first_chunk() else { return };
         let mut at = 0;
-        while let Some(block) = text[at..].first_chunk::<{ BLOCK + GRAM - STRIDE }>() {
-            // Sixty-four lookups without a branch.
-            let mut hits = (0..64).rev().fold(0_u64, |hits, i| {
-                let (word, bit) = place(gram(&block[i * STRIDE..]));
-                2 * hits + (self.table[word] >> bit & 1)
-            });
-            while hits != 0 {
-                self.confirm(text, at + hits.trailing_zeros() as usize * STRIDE, found);
-                hits &= hits - 1;
+        while let Some(block) = text[at..].first_chunk::<{ BLOCK + STEP + GRAM }>() {
+            let (mut steps, mut count) = ([0_u8; 256], 0_u8);
+            for step in 0..(BLOCK / STEP) as u8 {
+                let bytes = places(step).map(|place| table[slot(gram(&block[place..])) / 8]);
+                steps[usize::from(count)] = step;
+                count += u8::from(bytes.into_iter().fold(0, |any, byte| any | byte) != 0);
+            }
+            for steps in steps[..usize::from(count)].chunks(32) {
+                let (mut hits, mut count) = ([0_u16; 256], 0_u8);
+                for step in steps {
+                    for place in places(*step) {
+                        hits[usize::from(count)] = place as u16;
+                        count += bit(table, gram(&block[place..]));
+                    }
+                }
+                for hit in &hits[..usize::from(count)] {
+                    self.confirm(text, at + usize::from(*hit), found);
+                }
             }
             at += BLOCK;
         }
         for at in (at..text.len().saturating_sub(GRAM - 1)).step_by(STRIDE) {
-            self.confirm(text, at, found);
+            if bit(table, gram(&text[at..])) != 0 {
+                self.confirm(text, at, found);
+            }
         }
     }
 
+    #[inline(never)]
     fn confirm(&self, text: &[u8], at: usize, found: &mut Vec<(usize, u32)>) {
         let bytes = gram(&text[at..]);
-        let group = place(bytes).0;
+        let group = group(bytes);
         let group = self.first_gram[group] as usize..self.first_gram[group + 1] as usize;
         for gram in self.grams[group].iter().filter(|gram| gram.bytes == bytes) {
             if let Some(start) = at.checked_sub(gram.offset as usize) {
-                self.long[gram.needle as usize].report_if_at(text, start, found);
+                let Needle { literal, patterns } = &self.long[gram.needle as usize];
+                if literal.is_at(text, start) {
+                    // A gram lies anywhere in its literal, so one found just now may start later.
+                    let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
+                    patterns.iter().for_each(|pattern| found.insert(place, (start, *pattern)));
+                }
             }
         }
     }
@@ -134,27 +169,44 @@ impl Sieve {
         // A leftmost search hides literals that overlap, so look at each start for all of them.
         while let Some(hit) = self.short_search.find(&text[from..]) {
             let start = from + hit.start();
-            self.short.iter().for_each(|needle| needle.report_if_at(text, start, found));
+            for needle in self.short.iter().filter(|needle| needle.literal.is_at(text, start)) {
+                found.extend(needle.patterns.iter().map(|pattern| (start, *pattern)));
+            }
             from = start + 1;
         }
     }
 }
 
-impl Needle {
-    fn report_if_at(&self, text: &[u8], start: usize, found: &mut Vec<(usize, u32)>) {
-        let wanted = &self.literal.bytes[..];
-        let Some(there) = text.get(start..start + wanted.len()) else { return };
-        if there == wanted || self.literal.caseless && there.eq_ignore_ascii_case(wanted) {
-            found.extend(self.patterns.iter().map(|pattern| (start, *pattern)));
+impl Literal {
+    #[inline]
+    fn is_at(&self, text: &[u8], start: usize) -> bool {
+        let rest = &text[start..];
+        match self.caseless {
+            true => {
+                rest.get(..self.bytes.len()).is_some_and(|it| it.eq_ignore_ascii_case(&self.bytes))
+            }
+            false => starts_with(rest, &self.bytes),
         }
     }
 }
 
-/// The word of the table that stands for `gram`, and the bit in it.
 #[inline(always)]
-fn place(gram: u64) -> (usize, u32) {
-    let hash = gram.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    ((hash >> 52) as usize, (hash >> 46) as u32 % 64)
+fn slot(gram: u64) -> usize {
+    (gram.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
+}
+
+#[inline(always)]
+fn bit(table: &Table, gram: u64) -> u8 {
+    table[slot(gram) / 8] >> (slot(gram) % 8) & 1
+}
+
+#[inline(always)]
+fn places(step: u8) -> [usize; STEP / STRIDE] {
+    std::array::from_fn(|index| usize::from(step) * STEP + index * STRIDE)
+}
+
+fn group(gram: u64) -> usize {
+    slot(gram) / (SLOTS / GROUPS)
 }
 
 /// Where the part of `literal` starts that is least like common log text. Words that span a

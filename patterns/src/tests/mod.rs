@@ -4,6 +4,7 @@ mod catalogue;
 mod equivalence;
 mod forms;
 mod records;
+mod walks;
 
 use std::path::Path;
 

@@ -65,14 +65,30 @@ impl RegionId {
 impl FromStr for RegionId {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<RegionId, &'static str> {
-        let id = if text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            let half = |digits| u64::from_str_radix(digits, 16).ok();
-            half(&text[..16]).zip(half(&text[16..])).map(|(high, low)| RegionId::Md5(high, low))
-        } else {
-            text.parse().ok().filter(|_| is_number(text)).map(RegionId::Jenkins)
+        let id = match text.as_bytes().as_chunks() {
+            ([high, low], []) => {
+                hex(high).zip(hex(low)).map(|(high, low)| RegionId::Md5(high, low))
+            }
+            _ => is_number(text).then(|| text.parse().ok()).flatten().map(RegionId::Jenkins),
         };
         id.ok_or("not an encoded region name")
     }
+}
+
+/// Without a branch: a hash's digits and letters come in no order that a processor could guess.
+fn hex(digits: &[u8; 16]) -> Option<u64> {
+    const VALUES: [u8; 256] = {
+        let (mut values, mut value) = ([u8::MAX; 256], 0);
+        while value < 16 {
+            values[b"0123456789abcdef"[value] as usize] = value as u8;
+            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
+            value += 1;
+        }
+        values
+    };
+    let values = digits.iter().map(|digit| u64::from(VALUES[usize::from(*digit)]));
+    let (number, all) = values.fold((0, 0), |(n, all), value| (n << 4 | value, all | value));
+    (all < 16).then_some(number)
 }
 
 impl fmt::Display for RegionId {
@@ -112,14 +128,15 @@ impl RegionName {
     pub fn parse(text: &str) -> Option<RegionName> {
         match text.parse() {
             Ok(id) => Some(RegionName::encoded(id)),
-            Err(_) => RegionName::from_bytes(&unescape(text)),
+            Err(_) if text.contains('\\') => RegionName::from_bytes(&unescape(text)),
+            Err(_) => RegionName::from_bytes(text.as_bytes()),
         }
     }
 
     /// Reads `table,startkey,id`, with or without `_replica` and `.encoded.` after it.
     pub fn from_bytes(name: &[u8]) -> Option<RegionName> {
         let first = name.iter().position(|&byte| byte == b',')?;
-        let last = name.iter().rposition(|&byte| byte == b',').filter(|&last| last > first)?;
+        let last = memchr::memrchr(b',', name).filter(|&last| last > first)?;
         let tail = str::from_utf8(&name[last + 1..]).ok()?;
         let (stamp, id) = match tail.split_once('.') {
             Some((stamp, encoded)) => (stamp, encoded.trim_end_matches('.').parse().ok()?),
@@ -145,7 +162,7 @@ impl RegionName {
     /// Names the table, if `table` can be the name of one.
     pub fn in_table(mut self, table: &str) -> RegionName {
         let table = table.strip_prefix("default:").unwrap_or(table);
-        let plain = |c: char| c.is_alphanumeric() || "_-.:".contains(c);
+        let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ':');
         if (1..=MAX_TABLE).contains(&table.len()) && table.chars().all(plain) {
             self.table = Some(table.into());
         }

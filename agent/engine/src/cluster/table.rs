@@ -1,9 +1,9 @@
 //! Tables, and the numbering that lets a million regions share the names of tables and servers.
 
-use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 

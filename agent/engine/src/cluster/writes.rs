@@ -37,7 +37,8 @@ impl Burst {
 /// Reads `64.0m`, `128.05 MB` or `1,2 G` as bytes; a bare number counts in `bare_unit`.
 pub fn parse_size(text: &str, bare_unit: u64) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let number: f64 = number.trim().replace(',', ".").parse().ok()?;
+    let number = number.trim();
+    let number: f64 = number.parse().or_else(|_| number.replace(',', ".").parse()).ok()?;
     let unit = match unit.chars().next() {
         Some(letter) => 1 << (10 * "BKMGT".find(letter.to_ascii_uppercase())?),
         None => bare_unit,

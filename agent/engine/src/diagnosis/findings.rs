@@ -26,14 +26,14 @@ pub fn sum<'s, 'a: 's>(
     let mut findings = Vec::new();
     for ((_, server, _), mut group) in groups {
         let size = |s: &Sighting| s.episode.fields.number("value").map(|value| value as i64);
-        group.sort_by_key(|sighting| {
-            (Reverse((sighting.episode.severity, size(sighting))), sighting.began())
+        group.sort_by_cached_key(|sighting| {
+            (Reverse((sighting.shown_severity, size(sighting))), sighting.began())
         });
-        let (worst, episodes) = (group[0], || group.iter().map(|sighting| &sighting.episode));
+        let (worst, episodes) = (group[0], || group.iter().map(|sighting| sighting.episode));
         findings.push(Finding {
             signature: worst.signature.id.clone(),
             family: worst.family().to_owned(),
-            severity: worst.episode.severity,
+            severity: worst.shown_severity,
             server: server.clone(),
             title: worst.title(scene),
             count: episodes().fold(0, |sum: u64, episode| sum.saturating_add(episode.count)),

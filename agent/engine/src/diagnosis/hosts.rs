@@ -1,7 +1,8 @@
 //! One name for each machine, however the logs spell it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::{HashMap, HashMapExt, HashSet};
 use regionwatch_patterns::{host_of, is_address, is_loopback, port_of, same_host, short_host};
 
 use crate::memory::Memory;
@@ -19,10 +20,11 @@ impl Hosts {
     pub fn new(memory: &Memory) -> Hosts {
         let aliases = memory.addresses.clone().into_iter().collect();
         let mut hosts = Hosts { aliases, full_names: HashMap::new(), ports: HashMap::new() };
+        let mut names: HashSet<&str> = HashSet::default();
         for (_, log) in memory.logs.iter() {
-            hosts.learn(log.origin.host.as_deref());
+            names.extend(log.origin.host.as_deref());
             for mark in &log.marks {
-                hosts.learn(mark.server.as_deref());
+                names.extend(mark.server.as_deref());
                 if let Some(server) = &mark.server {
                     hosts.learn_server(
                         server,
@@ -34,10 +36,10 @@ impl Hosts {
             }
         }
         for episode in memory.episodes.iter() {
-            hosts.learn(episode.about.as_deref());
-            hosts.learn(episode.origin.host.as_deref());
-            episode.peers.iter().for_each(|peer| hosts.learn(Some(peer)));
+            let named = episode.about.iter().chain(&episode.origin.host).chain(&episode.peers);
+            names.extend(named.map(String::as_str));
         }
+        names.into_iter().for_each(|name| hosts.learn(name));
         hosts
     }
 
@@ -66,8 +68,8 @@ impl Hosts {
         }
     }
 
-    fn learn(&mut self, name: Option<&str>) {
-        let host = host_of(name.unwrap_or_default());
+    fn learn(&mut self, name: &str) {
+        let host = host_of(name);
         if host.contains('.') && !is_address(host) {
             let host = host.to_lowercase();
             self.full_names.entry(short_host(&host).to_owned()).or_default().insert(host);

@@ -1,8 +1,8 @@
 //! Finds the sightings that could be tied to a given one, without trying every pair.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
 use regionwatch_patterns::{Join, Link, Signature, Time, Trait};
 
 use super::sighting::Sighting;
@@ -14,19 +14,28 @@ const MAX_CANDIDATES: usize = 120;
 type Name<'s> = (&'static str, &'s str);
 /// Holds the causes that need nothing in common with their effects.
 const CLUSTER_WIDE: Name = ("cluster", "");
+/// The span of a sighting without a time, which is near to any other.
+const ALWAYS: (Time, Time) = (Time(i64::MIN), Time(i64::MAX));
 
 pub struct Index<'a> {
     /// By sighting: the number of its signature, its span, and the buckets to look in.
     signatures: Vec<usize>,
-    spans: Vec<Option<(Time, Time)>>,
+    spans: Vec<(Time, Time)>,
     wanted: Vec<Vec<usize>>,
     /// The sightings that have one name, in the order in which they began.
     buckets: Vec<Vec<usize>>,
     /// By the signature of the effect, then that of the cause.
     links: Vec<Vec<Vec<&'a Link>>>,
+}
+
+/// One thread's way into an index.
+pub struct Finder<'i, 'a> {
+    index: &'i Index<'a>,
     /// By sighting: the last search that met it.
-    met: Vec<usize>,
-    searches: usize,
+    met: Vec<u32>,
+    searches: u32,
+    /// What the last search found is at the front.
+    found: Vec<usize>,
 }
 
 impl<'a> Index<'a> {
@@ -78,47 +87,71 @@ impl<'a> Index<'a> {
         }
         Index {
             signatures,
-            spans: sightings.iter().map(|sighting| sighting.span).collect(),
+            spans: sightings.iter().map(|sighting| sighting.span.unwrap_or(ALWAYS)).collect(),
             wanted,
             buckets,
             links: effects.iter().map(|e| causes.iter().map(|c| between(e, c)).collect()).collect(),
-            met: vec![0; sightings.len()],
-            searches: 0,
         }
     }
 
-    /// The links by which one sighting can cause another.
-    pub fn links(&self, cause: usize, effect: usize) -> &[&'a Link] {
-        &self.links[self.signatures[effect]][self.signatures[cause]]
+    pub fn finder(&self) -> Finder<'_, 'a> {
+        let count = self.spans.len();
+        Finder { index: self, met: vec![0; count], searches: 0, found: vec![0; count] }
+    }
+
+    /// For each signature of a cause, the links by which it can bring about `effect`.
+    fn links_to(&self, effect: usize) -> &[Vec<&'a Link>] {
+        &self.links[self.signatures[effect]]
+    }
+}
+
+impl<'a> Finder<'_, 'a> {
+    /// Visits the sightings near `effect` that can cause it, with each link by which they can.
+    pub fn causes(
+        &mut self,
+        effect: usize,
+        reach: Duration,
+        mut visit: impl FnMut(usize, &'a Link),
+    ) {
+        let (index, links) = (self.index, self.index.links_to(effect));
+        if links.iter().any(|links| !links.is_empty()) {
+            for &cause in self.near(effect, reach) {
+                links[index.signatures[cause]].iter().for_each(|link| visit(cause, link));
+            }
+        }
     }
 
     /// The others that have a name in common with sighting `at`, and lie within `reach` of it.
-    pub fn near(&mut self, at: usize, reach: Duration) -> Vec<usize> {
+    pub fn near(&mut self, at: usize, reach: Duration) -> &[usize] {
         self.searches += 1;
-        self.met[at] = self.searches;
-        let window = self.spans[at].map(|(began, end)| (began - reach, end + reach));
-        let mut found = Vec::new();
-        for bucket in self.wanted[at].iter().map(|bucket| &self.buckets[*bucket]) {
+        let Index { spans, wanted, buckets, .. } = self.index;
+        let (search, met, found) = (self.searches, &mut self.met[..], &mut self.found[..]);
+        met[at] = search;
+        let window = (spans[at].0 - reach, spans[at].1 + reach);
+        let mut count = 0;
+        for bucket in wanted[at].iter().map(|bucket| &buckets[*bucket]) {
             let middle = bucket.partition_point(|other| *other < at);
             let (from, to) = (middle.saturating_sub(MAX_CANDIDATES), middle + MAX_CANDIDATES / 4);
             // The earliest are those without a time, and those that have gone on the longest.
-            let earliest = bucket[..from].iter().take(MAX_CANDIDATES / 10);
-            for other in earliest.chain(&bucket[from..to.min(bucket.len())]).copied() {
-                let is_near =
-                    window.zip(self.spans[other]).is_none_or(|(w, s)| s.0 <= w.1 && s.1 >= w.0);
-                if is_near
-                    && std::mem::replace(&mut self.met[other], self.searches) != self.searches
-                {
-                    found.push(other);
+            let earliest = &bucket[..from.min(MAX_CANDIDATES / 10)];
+            for part in [earliest, &bucket[from..to.min(bucket.len())]] {
+                for &other in part {
+                    if met[other] != search {
+                        met[other] = search;
+                        // No branch, since no processor could guess it.
+                        let (began, ended) = spans[other];
+                        found[count] = other;
+                        count += usize::from((began <= window.1) & (ended >= window.0));
+                    }
                 }
             }
         }
-        found
+        &found[..count]
     }
 }
 
 fn names_of<'s>(sighting: &'s Sighting) -> Vec<Name<'s>> {
-    let (subject, episode) = (&sighting.subject, &sighting.episode);
+    let (subject, episode) = (&sighting.subject, sighting.episode);
     let is_shared = sighting.signature.has(Trait::SharedService) || episode.hold.is_some();
     let single = [
         ("machine", subject.machine.as_deref()),

@@ -3,15 +3,16 @@
 //! Every sighting gets at most one cause, its likeliest, so two faults that share a victim stay
 //! apart. Sightings that have no cause are then put with their kin.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use regionwatch_patterns::{Confidence, Join, Link, Severity, Trait};
 
 use super::Scene;
-use super::index::Index;
+use super::index::{Finder, Index};
 use super::sighting::Sighting;
+use super::spread::spread;
 use crate::memory::RUN_GAP;
 
 /// Threads of one daemon report an effect and its cause in either order.
@@ -37,10 +38,10 @@ pub struct Joined {
 
 /// `sightings` must be in the order in which they began.
 pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
-    let mut index = Index::new(sightings, scene.catalogue.links());
+    let index = Index::new(sightings, scene.catalogue.links());
     let mut sets = Sets((0..sightings.len()).collect());
     let mut causes: Vec<Option<Cause>> = vec![None; sightings.len()];
-    for (_, effect, cause) in ranked_edges(sightings, &mut index, scene) {
+    for (_, effect, cause) in ranked_edges(sightings, &index, scene) {
         if causes[effect].is_none() && sets.merge(effect, cause.index) {
             causes[effect] = Some(cause);
         }
@@ -57,25 +58,15 @@ pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
         matters[sets.find(alarming)] = true;
     }
     let matters: Vec<bool> = (0..sightings.len()).map(|at| matters[sets.find(at)]).collect();
-    for root in (0..sightings.len()).filter(|at| causes[*at].is_none()) {
-        // Its departure may be noticed long after a server's last words.
-        let reach = if sightings[root].is_death() || !sightings[root].jobs.is_empty() {
-            4 * JOB_GAP
-        } else {
-            RUN_GAP
-        };
-        let mut near = index.near(root, reach);
-        near.retain(|other| matters[*other]);
-        near.sort_unstable();
-        let kin = near.into_iter().filter(|other| {
-            are_kin(&sightings[root], &sightings[*other], matters[root], causes[*other].is_none())
-        });
-        // A root with kin in two incidents does not make them one, unless they are roots too.
-        let (roots, effects): (Vec<usize>, Vec<usize>) =
-            kin.partition(|other| causes[*other].is_none());
-        let most = if matters[root] { usize::MAX } else { 1 };
-        for other in roots.into_iter().chain(effects.into_iter().take(1)).take(most) {
-            sets.merge(root, other);
+    let roots: Vec<usize> = (0..sightings.len()).filter(|at| causes[*at].is_none()).collect();
+    let linked = Linked { sightings, causes: &causes, matters: &matters };
+    let kin = spread(roots.len(), scene.threads, || {
+        let (mut finder, roots) = (index.finder(), &roots);
+        move |at| linked.kin_of(roots[at], &mut finder)
+    });
+    for (root, kin) in roots.iter().zip(kin) {
+        for other in kin {
+            sets.merge(*root, other);
         }
     }
     let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -85,6 +76,39 @@ pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
     let groups =
         groups.into_values().filter(|group| group.iter().any(|at| sightings[*at].alarming));
     Joined { causes, groups: groups.collect() }
+}
+
+/// The sightings, once each has its cause.
+#[derive(Clone, Copy)]
+struct Linked<'s, 'a> {
+    sightings: &'s [Sighting<'a>],
+    causes: &'s [Option<Cause>],
+    /// By sighting: its causes and effects hold something alarming.
+    matters: &'s [bool],
+}
+
+impl Linked<'_, '_> {
+    /// Those with which `root`, which has no cause, is to be put.
+    fn kin_of(self, root: usize, finder: &mut Finder) -> Vec<usize> {
+        let Linked { sightings, causes, matters } = self;
+        // Its departure may be noticed long after a server's last words.
+        let reaches_far = sightings[root].is_death() || !sightings[root].jobs.is_empty();
+        let near = finder.near(root, if reaches_far { 4 * JOB_GAP } else { RUN_GAP });
+        let is_root = |other: usize| causes[other].is_none();
+        let is_kin = |other: &usize| {
+            matters[*other]
+                && are_kin(&sightings[root], &sightings[*other], matters[root], is_root(*other))
+        };
+        // A root with kin in two incidents does not make them one, unless they are roots too.
+        let (mut roots, effects): (Vec<usize>, Vec<usize>) =
+            near.iter().copied().filter(is_kin).partition(|other| is_root(*other));
+        if matters[root] {
+            roots.extend(effects.into_iter().min());
+            roots
+        } else {
+            Vec::from_iter(roots.into_iter().min().or(effects.into_iter().min()))
+        }
+    }
 }
 
 /// A warning that would be ignored alone matters once another record shows that it did harm.
@@ -100,18 +124,19 @@ fn bear_each_other_out(cause: &Sighting, effect: &Sighting, join: Join) -> bool 
 /// Every possible cause of every sighting, the likeliest first.
 fn ranked_edges(
     sightings: &[Sighting],
-    index: &mut Index,
+    index: &Index,
     scene: &Scene,
 ) -> Vec<(impl Ord + use<>, usize, Cause)> {
     let links = scene.catalogue.links();
     let reach = links.iter().map(|link| link.within.max(link.lead)).max();
-    let mut edges = Vec::new();
-    for (at, effect) in sightings.iter().enumerate() {
-        let mut own = Vec::new();
-        for other in index.near(at, reach.unwrap_or_default() + CLOCK_SLACK) {
-            let cause = &sightings[other];
-            for link in index.links(other, at) {
-                let Some((join, in_order)) = tie(cause, effect, link) else { continue };
+    let reach = reach.unwrap_or_default() + CLOCK_SLACK;
+    let edges = spread(sightings.len(), scene.threads, || {
+        let (mut finder, mut own) = (index.finder(), Vec::new());
+        move |at: usize| {
+            own.clear();
+            finder.causes(at, reach, |other, link| {
+                let (cause, effect) = (&sightings[other], &sightings[at]);
+                let Some((join, in_order)) = tie(cause, effect, link) else { return };
                 let confidence =
                     if join == Join::Cluster { Confidence::Low } else { link.confidence };
                 let gap = effect.began().zip(cause.span).map(|(began, (_, end))| began.since(end));
@@ -120,15 +145,19 @@ fn ranked_edges(
                 let rank =
                     (join == Join::Cluster, !in_order, join != Join::Record, strength, join, gap);
                 own.push((rank, at, Cause { index: other, confidence, join }));
-            }
+            });
+            // Later choices matter only if the first would close a circle.
+            own.sort_by(likeliest_first);
+            own[..own.len().min(8)].to_vec()
         }
-        // Later choices matter only if the first would close a circle.
-        own.sort_by_key(|(rank, _, cause)| (*rank, cause.index));
-        own.truncate(8);
-        edges.extend(own);
-    }
-    edges.sort_by_key(|(rank, effect, cause)| (*rank, *effect, cause.index));
+    });
+    let mut edges: Vec<_> = edges.flatten().collect();
+    edges.sort_by(likeliest_first);
     edges
+}
+
+fn likeliest_first<R: Ord>(a: &(R, usize, Cause), b: &(R, usize, Cause)) -> Ordering {
+    (&a.0, a.1, a.2.index).cmp(&(&b.0, b.1, b.2.index))
 }
 
 /// What ties `cause` to `effect` under `link`, and whether the cause came first.

@@ -1,8 +1,8 @@
 //! The life of each daemon from start to stop, from its own log and from the master's.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
 use regionwatch_patterns::{Daemon, FactKind, Time, is_server_name, port_of};
 
 use super::hosts::Hosts;
@@ -55,7 +55,7 @@ pub struct Lives<'a> {
     by_stream: HashMap<&'a str, std::ops::Range<usize>>,
     by_name: HashMap<&'a str, usize>,
     by_machine: HashMap<String, Vec<usize>>,
-    /// What masters said of others, by their machine.
+    /// What masters said of others, by their machine, in time order.
     told: HashMap<String, Vec<&'a Mark>>,
     /// When the whole cluster was being stopped, in order.
     pub cluster_stops: Vec<Time>,
@@ -83,6 +83,7 @@ impl<'a> Lives<'a> {
             }
         }
         lives.cluster_stops.sort_unstable();
+        lives.told.values_mut().for_each(|marks| marks.sort_by_key(|mark| mark.time));
         lives
     }
 
@@ -185,12 +186,12 @@ impl<'a> Lives<'a> {
     pub fn replaced(&self, name: &str, machine: &str, since: Time) -> Option<Time> {
         let start_code =
             |name: &str| name.rsplit(',').next().and_then(|code| code.parse::<u64>().ok());
-        let is_successor =
-            |other: &str| port_of(other) == port_of(name) && start_code(other) > start_code(name);
-        self.told_of(machine)
-            .filter(|mark| mark.kind == FactKind::ServerRegistered && mark.time >= since)
-            .filter(|mark| mark.server.as_deref().is_some_and(is_successor))
+        let (port, started) = (port_of(name), start_code(name));
+        let is_successor = |other: &str| port_of(other) == port && start_code(other) > started;
+        let told = self.told.get(machine)?;
+        (told[told.partition_point(|mark| mark.time < since)..].iter())
+            .filter(|mark| mark.kind == FactKind::ServerRegistered)
+            .find(|mark| mark.server.as_deref().is_some_and(is_successor))
             .map(|mark| mark.time)
-            .min()
     }
 }

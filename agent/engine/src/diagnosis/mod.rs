@@ -16,17 +16,17 @@ mod joining;
 mod lives;
 mod recovery;
 mod sighting;
+mod spread;
 mod story;
 mod wording;
 
-use std::borrow::Cow;
-
-use regionwatch_patterns::{Catalogue, Time, UNRECOGNISED};
+use regionwatch_patterns::{Catalogue, Severity, Time, UNRECOGNISED};
 
 use self::excuses::{Excuse, Excuses};
 use self::hosts::Hosts;
 use self::lives::Lives;
 use self::sighting::Sighting;
+use self::spread::spread;
 use self::story::Story;
 pub use self::wording::is_before;
 use crate::cluster::Cluster;
@@ -35,6 +35,8 @@ use crate::report::{Finding, Incident};
 
 /// Fewer unknown errors of one shape than this in a minute are not shown.
 const BURST: u64 = 10;
+/// Fewer episodes than this are diagnosed before another thread would be of use.
+const EPISODES_A_THREAD: usize = 1000;
 
 /// All that diagnosis looks at.
 pub struct Scene<'a> {
@@ -50,6 +52,7 @@ pub struct Scene<'a> {
     /// Only part of the logs was asked for, so what has no time cannot be known to be in it.
     since: Option<Time>,
     windowed: bool,
+    threads: usize,
 }
 
 /// An incident, and what is needed to know it again in the next diagnosis.
@@ -81,6 +84,7 @@ impl<'a> Scene<'a> {
             now: now.or(memory.logs.end),
             since: settings.since,
             windowed: settings.since.or(settings.until).is_some(),
+            threads: settings.threads.min(memory.episodes.len() / EPISODES_A_THREAD).max(1),
         }
     }
 
@@ -88,27 +92,31 @@ impl<'a> Scene<'a> {
     pub fn diagnose(&self, include: impl Fn(&Episode) -> bool) -> (Vec<Finding>, Vec<Diagnosed>) {
         let is_shown =
             |episode: &&Episode| &*episode.signature != UNRECOGNISED || episode.peak >= BURST;
-        let remembered =
-            self.memory.episodes.iter().filter(is_shown).filter(|episode| include(episode));
-        let mut sightings: Vec<Sighting> =
-            remembered.filter_map(|episode| Sighting::new(Cow::Borrowed(episode), self)).collect();
-        sightings.extend(self.sight(inferred::stalls(self)));
-        sightings.extend(self.sight(inferred::silent_ends(self, &sightings)));
+        let remembered: Vec<&Episode> =
+            self.memory.episodes.iter().filter(is_shown).filter(|it| include(it)).collect();
+        let sight = |at: usize| Sighting::new(remembered[at], self);
+        let mut suspects = Vec::with_capacity(2 * remembered.len());
+        suspects.extend(spread(remembered.len(), self.threads, || sight).flatten());
+        let stalls = inferred::stalls(self);
+        suspects.extend(self.sight(&stalls));
+        let silent_ends = inferred::silent_ends(self, &suspects);
+        suspects.extend(self.sight(&silent_ends));
 
-        let excuses = Excuses::new(self, &sightings);
-        let (mut excused, mut suspects) = (Vec::new(), Vec::new());
-        for mut sighting in sightings {
-            let excuse = excuses.of(&sighting);
-            sighting.excused = excuse.is_some() || !self.is_asked_for(&sighting);
+        let excuses = Excuses::new(self, &suspects);
+        let is_deliberate = |sighting: &mut Sighting| {
+            let excuse = excuses.of(sighting);
+            sighting.excused = excuse.is_some() || !self.is_asked_for(sighting);
             sighting.alarming &= !sighting.excused;
-            if excuse == Some(Excuse::Deliberate) { &mut excused } else { &mut suspects }
-                .push(sighting);
-        }
-        suspects.extend(self.sight(inferred::network_suspects(self, &suspects)));
-        suspects.sort_by_key(|sighting| (sighting.began(), sighting.line(), sighting.episode.key));
+            excuse == Some(Excuse::Deliberate)
+        };
+        let mut excused: Vec<Sighting> = suspects.extract_if(.., is_deliberate).collect();
+        let network_suspects = inferred::network_suspects(self, &suspects);
+        suspects.extend(self.sight(&network_suspects));
+        suspects.sort_by_cached_key(|s| (s.began(), s.line(), s.episode.key));
 
         let joined = joining::join(&mut suspects, self);
-        let incidents = joined.groups.iter().map(|group| {
+        let tell = |at: usize| {
+            let group = &joined.groups[at];
             let story = Story::new(group, &suspects, &joined.causes, self);
             Diagnosed {
                 incident: story.tell(),
@@ -116,22 +124,19 @@ impl<'a> Scene<'a> {
                 has_death: story.has_death(),
                 waits_only_for_the_dead: story.waits_only_for_the_dead(),
             }
-        });
-        let incidents = incidents.collect();
+        };
+        let incidents = spread(joined.groups.len(), self.threads, || tell).collect();
 
         // What a deliberate stop explains is still shown, as harmless.
-        for sighting in &mut excused {
-            sighting.episode.to_mut().severity = regionwatch_patterns::Severity::Info;
-        }
-        let totals =
-            self.memory.episodes.totals().filter_map(|e| Sighting::new(Cow::Borrowed(e), self));
+        excused.iter_mut().for_each(|sighting| sighting.shown_severity = Severity::Info);
+        let totals = self.memory.episodes.totals().filter_map(|e| Sighting::new(e, self));
         excused.extend(totals);
         (findings::sum(suspects.iter().chain(&excused), self), incidents)
     }
 
-    fn sight(&self, inferred: Vec<Episode>) -> Vec<Sighting<'a>> {
-        let asked_for = inferred.into_iter().filter(|episode| episode.last >= self.since);
-        asked_for.filter_map(|episode| Sighting::new(Cow::Owned(episode), self)).collect()
+    fn sight<'e>(&'e self, inferred: &'e [Episode]) -> Vec<Sighting<'e>> {
+        let asked_for = inferred.iter().filter(|episode| episode.last >= self.since);
+        asked_for.filter_map(|episode| Sighting::new(episode, self)).collect()
     }
 
     fn is_asked_for(&self, sighting: &Sighting) -> bool {

@@ -17,7 +17,7 @@ const SLACK: Duration = Duration::from_secs(60);
 
 /// When the trouble ended; None while it goes on. A dead server's goes on until it returns.
 pub fn end_of(sighting: &Sighting, scene: &Scene) -> Option<Time> {
-    let episode = &sighting.episode;
+    let episode = sighting.episode;
     if episode.holds() {
         return None;
     }

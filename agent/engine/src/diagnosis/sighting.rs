@@ -1,15 +1,15 @@
 //! An episode in its setting: whom it is about, and when it really began.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::path::Path;
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
 use regionwatch_patterns::{
     Daemon, FactKind, Severity, Signature, Time, Trait, UNRECOGNISED, is_loopback, is_server_name,
     port_of,
 };
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::Scene;
 use crate::memory::{Episode, Logs};
@@ -56,7 +56,7 @@ impl Subject {
 
 #[derive(Clone, Debug)]
 pub struct Sighting<'a> {
-    pub episode: Cow<'a, Episode>,
+    pub episode: &'a Episode,
     pub signature: &'a Signature,
     pub subject: Subject,
     /// A hash of its file's name, which is quicker to compare.
@@ -73,13 +73,15 @@ pub struct Sighting<'a> {
     pub alarming: bool,
     /// It may explain an incident, but never opens one.
     pub excused: bool,
+    /// How grave it is shown to be: its episode's, unless a deliberate stop explains it.
+    pub shown_severity: Severity,
 }
 
 impl<'a> Sighting<'a> {
-    pub fn new(episode: Cow<'a, Episode>, scene: &Scene<'a>) -> Option<Sighting<'a>> {
+    pub fn new(episode: &'a Episode, scene: &Scene<'a>) -> Option<Sighting<'a>> {
         let signature = scene.catalogue.signature(&episode.signature)?;
-        let (span, life) = span_and_life(&episode, signature, scene);
-        let subject = subject(&episode, signature, life, span.map(|span| span.1), scene);
+        let (span, life) = span_and_life(episode, signature, scene);
+        let subject = subject(episode, signature, life, span.map(|span| span.1), scene);
         let peer = |name: &String| {
             let machine = scene.hosts.machine(name);
             let own = episode.origin.host.as_deref().filter(|_| is_loopback(&machine));
@@ -88,13 +90,14 @@ impl<'a> Sighting<'a> {
         Some(Sighting {
             signature,
             subject,
-            file: xxh3_64(format!("{:?}{}", episode.origin.node, episode.origin.file).as_bytes()),
+            file: FixedState::default().hash_one((&episode.origin.node, &episode.origin.file)),
             span,
             peers: episode.peers.iter().map(peer).collect(),
             homes: episode.regions.iter().filter_map(|it| scene.cluster.server_of(it)).collect(),
-            jobs: jobs(&episode),
+            jobs: jobs(episode),
             excused: false,
-            alarming: meets_trigger(&episode, signature),
+            shown_severity: episode.severity,
+            alarming: meets_trigger(episode, signature),
             episode,
         })
     }

@@ -1,8 +1,9 @@
 //! Tells a group of sightings as one incident: its root, title, explanation and timeline.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashMapExt};
 use regionwatch_patterns::{Confidence, Fields, Note, Severity, Trait};
 
 use super::joining::Cause;
@@ -79,7 +80,7 @@ impl<'s, 'a> Story<'s, 'a> {
         let confidence = outcome.and_then(|at| ancestry(at).map(|cause| cause.confidence).min());
 
         let mut members: Vec<usize> = group.to_vec();
-        members.sort_by_key(|at| {
+        members.sort_by_cached_key(|at| {
             // Whatever the clocks say, the root comes first.
             (!std::ptr::eq(&sightings[*at], root), sightings[*at].began(), ancestry(*at).count())
         });
@@ -331,7 +332,7 @@ impl<'s, 'a> Story<'s, 'a> {
 
 fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = BTreeSet::new();
-    items.filter(|item| seen.insert(item.clone())).collect()
+    items.filter(|item| !seen.contains(item) && seen.insert(item.clone())).collect()
 }
 
 /// A host says nothing new beside a server on it, but gives that server its place in the order.

@@ -109,7 +109,7 @@ impl Sighting<'_> {
     }
 
     pub fn step(&self, scene: &Scene) -> Step {
-        let episode = &self.episode;
+        let episode = self.episode;
         let mut title = self.signature.title.clone();
         if episode.count > 1 {
             title = title.replace("for {duration}", "for up to {duration}");

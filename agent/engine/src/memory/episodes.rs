@@ -119,16 +119,17 @@ impl Episode {
         self.first = self.first.min(event.time);
         self.last = self.last.max(event.last).max(event.time);
 
-        let keep = |names: &mut BTreeSet<String>, field: &str, most: usize| {
-            if let Some(name) = event.fields.get(field).filter(|_| names.len() < most) {
+        let keep = |names: &mut BTreeSet<String>, name: Option<&str>, most: usize| {
+            if let Some(name) = name.filter(|name| names.len() < most && !names.contains(*name)) {
                 names.insert(name.replace('"', ""));
             }
         };
-        keep(&mut self.peers, "peer", MAX_NAMES);
-        keep(&mut self.regions, "region", MAX_NAMES);
-        keep(&mut self.attempts, "attempt", MAX_ATTEMPTS);
-        keep(&mut self.attempts, "container", MAX_ATTEMPTS);
-        keep(&mut self.jobs, "job", MAX_NAMES);
+        let fields = &event.fields;
+        keep(&mut self.peers, fields.get("peer"), MAX_NAMES);
+        keep(&mut self.regions, fields.get("region"), MAX_NAMES);
+        keep(&mut self.attempts, fields.get("attempt"), MAX_ATTEMPTS);
+        keep(&mut self.attempts, fields.get("container"), MAX_ATTEMPTS);
+        keep(&mut self.jobs, fields.get("job"), MAX_NAMES);
 
         if self.minute.0.map(|start| start + MINUTE) < event.time {
             self.minute = (event.time, 0);
@@ -154,6 +155,10 @@ impl Episode {
 impl Episodes {
     pub fn iter(&self) -> impl Iterator<Item = &Episode> {
         self.runs.values().flatten()
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
     }
 
     /// Findings that are counted, but no longer take part in diagnosis.
@@ -183,14 +188,16 @@ impl Episodes {
         if &*event.rule == UNRECOGNISED && !self.runs.contains_key(&name) {
             self.make_room_for_a_shape();
         }
-        let run = self.runs.entry(name.clone()).or_default();
-        match run.iter_mut().rev().find(|episode| episode.is_near(event.time, event.last)) {
+        let is_near = |episode: &&mut Episode| episode.is_near(event.time, event.last);
+        match self.runs.get_mut(&name).and_then(|run| run.iter_mut().rfind(is_near)) {
             Some(episode) => {
                 episode.absorb(event);
                 episode.arrived = episode.arrived.max(arrived);
             }
             None => {
-                run.push(Episode { arrived, ..Episode::new(&name, event, severity, about) });
+                let episode = Episode { arrived, ..Episode::new(&name, event, severity, about) };
+                // Most runs stay one episode long, and an episode is large.
+                self.runs.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(episode);
                 self.grew();
             }
         }

@@ -1,9 +1,11 @@
 //! Each daemon's log as a whole: how far it goes, its starts and stops, its unfinished work.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +55,8 @@ pub struct Log {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Logs {
-    by_stream: BTreeMap<String, Log>,
+    /// Sorted. Hashed too, since every event looks its log up and the paths are long and alike.
+    by_stream: IndexMap<String, Log, foldhash::fast::RandomState>,
     /// The latest time in any log.
     pub end: Option<Time>,
 }
@@ -75,14 +78,12 @@ impl Logs {
     pub fn note_file(&mut self, event: &Event) -> Option<&mut Log> {
         self.end = self.end.max(event.last).max(event.time);
         let stream = Logs::stream_of(&event.origin);
-        if !self.by_stream.contains_key(&*stream) {
-            if event.origin.daemon == Daemon::Task || self.by_stream.len() >= MAX_LOGS {
-                return None;
-            }
+        let index = self.by_stream.get_index_of(&*stream).or_else(|| {
+            let is_tracked = event.origin.daemon != Daemon::Task && self.by_stream.len() < MAX_LOGS;
             let log = Log { origin: event.origin.clone(), ..Log::default() };
-            self.by_stream.insert(stream.to_string(), log);
-        }
-        self.by_stream.get_mut(&*stream)
+            is_tracked.then(|| self.by_stream.insert_sorted(stream.into_owned(), log).0)
+        })?;
+        Some(&mut self.by_stream[index])
     }
 
     pub fn observe(
@@ -168,33 +169,46 @@ impl Log {
     }
 
     fn end_work(&mut self, event: &Event, time: Time, catalogue: &Catalogue) {
+        if self.unfinished.is_empty() {
+            return;
+        }
         let name = work_name(event);
-        let ends_all = event.fields.get("ends_all").is_some();
-        let region = name.find('\n').map_or("", |at| &name[at..]);
-        self.finish(|other| other == name || ends_all && other.ends_with(region), time, catalogue);
+        if event.fields.get("ends_all").is_some() {
+            let region = name.find('\n').map_or("", |at| &name[at..]);
+            self.finish(|other| other.ends_with(region), time, catalogue);
+        } else if let Entry::Occupied(began) = self.unfinished.entry(name)
+            && began.get().time <= Some(time)
+        {
+            note_if_overdue(began.remove(), time, &mut self.overdue, catalogue);
+        }
     }
 
     fn finish(&mut self, which: impl Fn(&str) -> bool, time: Time, catalogue: &Catalogue) {
         let is_over = |name: &String, began: &mut Event| which(name) && began.time <= Some(time);
         for (_, began) in self.unfinished.extract_if(.., is_over) {
-            let took = time.since(began.time.unwrap_or(time));
-            if took >= SHORTEST_PATIENCE
-                && Log::patience(&began, catalogue).is_some_and(|patience| took >= patience)
-                && self.overdue.len() < MAX_WORK
-            {
-                self.overdue.push(Event { last: Some(time), ..began });
-            }
+            note_if_overdue(began, time, &mut self.overdue, catalogue);
         }
     }
 }
 
+fn note_if_overdue(began: Event, ended: Time, overdue: &mut Vec<Event>, catalogue: &Catalogue) {
+    let took = ended.since(began.time.unwrap_or(ended));
+    if took >= SHORTEST_PATIENCE
+        && Log::patience(&began, catalogue).is_some_and(|patience| took >= patience)
+        && overdue.len() < MAX_WORK
+    {
+        overdue.push(Event { last: Some(ended), ..began });
+    }
+}
+
 fn work_name(event: &Event) -> String {
-    [event.fields.get("work").unwrap_or_default(), region_of_work(event)].join("\n")
+    [event.fields.get("work").unwrap_or_default(), "\n", region_of_work(event)].concat()
 }
 
 /// The encoded name if the line gives one, since the start and the end of one piece of work may
 /// spell the rest differently.
 pub fn region_of_work(event: &Event) -> &str {
     let name = event.fields.get("region").unwrap_or_default().trim_end_matches(['.', ',', ' ']);
-    name.rsplit_once('.').map(|(_, encoded)| encoded).filter(|e| e.len() == 32).unwrap_or(name)
+    let encoded = memchr::memrchr(b'.', name.as_bytes()).map(|dot| &name[dot + 1..]);
+    encoded.filter(|encoded| encoded.len() == 32).unwrap_or(name)
 }

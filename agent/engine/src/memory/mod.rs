@@ -87,7 +87,7 @@ impl Memory {
     }
 
     fn learn_address(&mut self, event: &Event) {
-        for name in ["peer", "address"].into_iter().filter_map(|field| event.fields.get(field)) {
+        for name in [event.fields.get("peer"), event.fields.get("address")].into_iter().flatten() {
             let host = host_of(name);
             if let Some(address) = address_of(name)
                 && !is_address(host)

@@ -27,8 +27,10 @@ impl Tasks {
         }
         self.nodes.insert(attempt.to_owned(), node.to_owned());
         if let Some(time) = event.time.filter(|_| self.last_placed.len() < MAX_ATTEMPTS) {
-            let last = self.last_placed.entry(node.to_owned()).or_insert(time);
-            *last = time.max(*last);
+            match self.last_placed.get_mut(node) {
+                Some(last) => *last = time.max(*last),
+                None => drop(self.last_placed.insert(node.to_owned(), time)),
+            }
         }
     }
 

@@ -176,7 +176,7 @@ fn a_cause_on_a_host_with_a_wrong_clock_is_found_once_that_is_allowed_for() {
     for mut event in logs.events().into_iter().flatten() {
         let is_ahead = event.origin.file.contains("rs1");
         set_back(&mut event, if is_ahead { 3_600_000 } else { 0 });
-        engine.observe(event);
+        engine.observe(&event);
     }
     assert_eq!(only(engine.report(None)).families, ["jvm-pause", "server-down"]);
 }

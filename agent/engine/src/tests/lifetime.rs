@@ -110,7 +110,7 @@ fn counts_stay_exact_past_the_limit_on_episodes() {
         .remove(0);
     for number in 0..30_000 {
         let time = Some(at(600 * number));
-        engine.observe(Event { time, last: time, ..event.clone() });
+        engine.observe(&Event { time, last: time, ..event.clone() });
     }
     assert!(serde_json::to_string(engine.state()).unwrap().len() < 10 << 20);
     let findings = engine.report(None).findings;

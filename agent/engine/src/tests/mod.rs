@@ -132,7 +132,7 @@ impl Logs {
     }
 
     fn feed(&self, engine: &mut Engine) {
-        self.events().into_iter().flatten().for_each(|event| engine.observe(event));
+        self.events().into_iter().flatten().for_each(|event| engine.observe(&event));
     }
 
     /// The report on the logs at rest, which must not depend on the order of the files.

@@ -266,9 +266,7 @@ impl Pipeline {
             Input::Events(events) => {
                 events.into_iter().for_each(|event| self.engine.observe_arriving(event, now));
             }
-            Input::History(events) => {
-                events.into_iter().for_each(|event| self.engine.observe(event))
-            }
+            Input::History(events) => events.iter().for_each(|event| self.engine.observe(event)),
             Input::Conditions { source, conditions } => {
                 self.engine.set_conditions(&source, conditions, now)
             }

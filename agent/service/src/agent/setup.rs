@@ -29,6 +29,7 @@ impl Setup {
     pub fn load(config: Config, options: &Options) -> anyhow::Result<Setup> {
         let zone = config.zone();
         let settings = Settings {
+            threads: 1,
             cluster: config.cluster.clone(),
             zone: zone.clone(),
             balance: config.balance()?,

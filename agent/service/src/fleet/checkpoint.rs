@@ -1,6 +1,6 @@
 //! All that a collector knows, as one compressed document for its successor.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
@@ -10,6 +10,9 @@ use serde::Deserialize;
 
 use super::Saved;
 use crate::outbox::{Outbox, Stored};
+
+/// More than SQLite would store.
+const MAX_UNPACKED: u64 = 1 << 30;
 
 pub struct Packed {
     /// Each checkpoint of a collector has a higher one.
@@ -35,5 +38,10 @@ pub fn pack(collector: &Saved, outbox: &Outbox, engine: &str) -> anyhow::Result<
 
 /// gzip's checksum shows any part that is missing or stale.
 pub fn unpack(bytes: &[u8]) -> serde_json::Result<Checkpoint> {
-    serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(bytes)))
+    let mut json = Vec::new();
+    GzDecoder::new(bytes)
+        .take(MAX_UNPACKED)
+        .read_to_end(&mut json)
+        .map_err(serde_json::Error::io)?;
+    serde_json::from_slice(&json)
 }

@@ -173,7 +173,7 @@ impl Collector {
             match content.age {
                 // It arrived when the edge read it, however long it has been on its way since.
                 Age::Fresh => engine.observe_arriving(event, corrected(content.made)),
-                Age::Missed | Age::History => engine.observe(event),
+                Age::Missed | Age::History => engine.observe(&event),
             }
         }
         for sample in content.samples {

@@ -86,7 +86,7 @@ impl Edge {
             for event in batch.take_events(None).unwrap_or_default() {
                 match batch.age {
                     Age::Fresh => engine.observe_arriving(event, batch.made),
-                    _ => engine.observe(event),
+                    _ => engine.observe(&event),
                 }
             }
         }

@@ -75,7 +75,8 @@ pub(super) async fn follow(handle: &Handle, working: impl FnOnce()) -> anyhow::R
 }
 
 fn pass_on(batch: &[String], handle: &Handle) {
-    let entries: Vec<Value> = batch.iter().filter_map(|l| serde_json::from_str(l).ok()).collect();
+    let entries: Vec<Value> =
+        batch.iter().filter_map(|l| serde_json::from_slice(l.as_bytes()).ok()).collect();
     let Some(cursor) = entries.iter().rev().find_map(|entry| entry["__CURSOR"].as_str()) else {
         return;
     };

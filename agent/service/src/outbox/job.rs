@@ -57,7 +57,7 @@ async fn deliver(config: Arc<Config>, channel: Channel, entry: Entry) -> Outcome
             |to: &String| Refusal { to: to.clone(), reason: reason.clone(), is_final: true };
         Outcome::Answered(entry.to.iter().map(refusal).collect())
     };
-    let letter: Letter = match serde_json::from_str(&entry.letter) {
+    let letter: Letter = match serde_json::from_slice(entry.letter.as_bytes()) {
         Ok(letter) => letter,
         Err(error) => return refuse(format!("The stored message is damaged: {error}.")),
     };

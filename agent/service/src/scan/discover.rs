@@ -13,6 +13,12 @@ use walkdir::WalkDir;
 
 use super::unpack;
 
+/// What there is to read, in order.
+pub struct Sources {
+    pub(super) sources: Vec<Source>,
+    pub(super) skipped: Vec<Skipped>,
+}
+
 pub struct Source {
     /// `-` is standard input.
     pub path: PathBuf,
@@ -45,7 +51,7 @@ impl Source {
 }
 
 /// A path that does not exist is an error. Whatever else cannot be read is only listed.
-pub fn sources(paths: &[PathBuf]) -> anyhow::Result<(Vec<Source>, Vec<Skipped>)> {
+pub fn find(paths: &[PathBuf]) -> anyhow::Result<Sources> {
     let (mut sources, mut skipped) = (Vec::new(), Vec::new());
     let mut skip = |path: &Path, reason: String| {
         skipped.push(Skipped { path: path.to_string_lossy().into_owned(), reason });
@@ -80,5 +86,5 @@ pub fn sources(paths: &[PathBuf]) -> anyhow::Result<(Vec<Source>, Vec<Skipped>)>
         }
     }
     sources.sort_by_cached_key(Source::place);
-    Ok((sources, skipped))
+    Ok(Sources { sources, skipped })
 }

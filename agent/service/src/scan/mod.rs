@@ -1,33 +1,31 @@
 //! Reads logs at rest into an engine.
 //!
-//! One thread reads and cuts. Several search the pieces, and take turns to give the engine their
-//! results in the order of cutting, so the outcome never depends on timing.
+//! One thread reads, cuts, and gives the engine the results. Searching is shared out.
 
 mod discover;
+mod searchers;
 mod unpack;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use regionwatch_engine::Engine;
 use regionwatch_engine::report::{Input, Skipped};
 use regionwatch_patterns::{
-    Catalogue, Cutter, End, MAX_RECORD, Origin, Piece, ReadOptions, Reader, Searched, Time,
-    fold_repeats, lacks_year,
+    Cutter, End, EventKind, Folder, MAX_RECORD, Origin, ReadOptions, Reader, Searched, Time,
+    lacks_year,
 };
 
 pub(crate) use discover::Source;
+pub use discover::{Sources, find};
+use searchers::Searchers;
 pub(crate) use unpack::each_log;
 pub use unpack::is_text;
 
 /// Small enough to stay in a core's cache from reading to searching.
 const CHUNK: usize = 256 << 10;
-/// Reading is one thread's work, which more searchers than this would only wait for.
-const MAX_SEARCHERS: usize = 4;
 const HALF_A_YEAR: Duration = Duration::from_secs(182 * 86_400);
 
 #[derive(Debug, Default)]
@@ -44,83 +42,50 @@ struct Begin {
     lacks_year: bool,
 }
 
-struct Job {
-    number: u64,
-    begin: Option<Begin>,
-    piece: Piece<'static>,
+/// How many threads a scan uses. Reading and applying are one thread's work, which more than this
+/// would only wait for.
+pub fn threads() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(4)
 }
 
-/// Reads files, folders, archives and `-`. `progress` is told the bytes done and the total.
-pub fn read(
-    paths: &[PathBuf],
-    engine: &mut Engine,
-    progress: impl Fn(u64, u64),
-) -> anyhow::Result<Scanned> {
-    let (sources, skipped) = discover::sources(paths)?;
+/// Reads files, archives and `-`. `progress` is told the bytes done and the total.
+pub fn read(sources: Sources, engine: &mut Engine, progress: impl Fn(u64, u64)) -> Scanned {
+    let Sources { sources, skipped } = sources;
     let catalogue = engine.catalogue().clone();
-    let searchers = thread::available_parallelism().map_or(1, usize::from).min(MAX_SEARCHERS);
-    let (jobs, queue) = sync_channel(2 * searchers);
-    let queue = Mutex::new(queue);
-    let taker = Mutex::new(Taker { engine, reader: None, end_of_dated_logs: None, next: 0 });
-    let turn = Condvar::new();
-    Ok(thread::scope(|scope| {
-        for _ in 0..searchers {
-            scope.spawn(|| search(&queue, &catalogue, &taker, &turn));
-        }
-        let input = Input { skipped, ..Input::default() };
-        let feeder = Feeder { jobs, sent: 0, scanned: Scanned { input, files: Vec::new() } };
+    thread::scope(|scope| {
+        let feeder = Feeder {
+            searchers: Searchers::start(scope, &catalogue, threads() - 1),
+            taker: Taker {
+                engine,
+                reader: None,
+                findings: Folder::default(),
+                end_of_dated_logs: None,
+            },
+            spare_buffers: Vec::new(),
+            scanned: Scanned { input: Input { skipped, ..Input::default() }, files: Vec::new() },
+        };
         feeder.feed_all(&sources, &progress)
-    }))
-}
-
-/// A searcher takes its own results while they are still in its cache.
-fn search(
-    queue: &Mutex<Receiver<Job>>,
-    catalogue: &Catalogue,
-    taker: &Mutex<Taker>,
-    turn: &Condvar,
-) {
-    let next = || queue.lock().ok()?.recv().ok();
-    while let Some(Job { number, begin, piece }) = next() {
-        // A fault here must not leave the other searchers waiting for their turn.
-        let _exit_on_panic = ExitOnPanic;
-        let searched = catalogue.search(piece);
-        let Ok(waiting) = taker.lock() else { return };
-        let Ok(mut taker) = turn.wait_while(waiting, |taker| taker.next != number) else { return };
-        taker.take(begin, searched);
-        turn.notify_all();
-    }
-}
-
-struct ExitOnPanic;
-
-impl Drop for ExitOnPanic {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            std::process::exit(2);
-        }
-    }
+    })
 }
 
 struct Taker<'a> {
     engine: &'a mut Engine,
     reader: Option<Reader>,
+    findings: Folder,
     end_of_dated_logs: Option<Option<Time>>,
-    /// The number of the job whose turn it is.
-    next: u64,
 }
 
 impl Taker<'_> {
-    fn take(&mut self, begin: Option<Begin>, searched: Searched) {
-        self.next += 1;
+    fn take(&mut self, begin: Option<Begin>, searched: &Searched) {
         if let Some(begin) = begin {
             self.reader = Some(self.reader_for(&begin));
         }
-        let mut events = Vec::new();
-        if let Some(reader) = &mut self.reader {
-            reader.take(searched, &mut events);
-        }
-        fold_repeats(events).into_iter().for_each(|event| self.engine.observe(event));
+        let Some(reader) = &mut self.reader else { return };
+        reader.take(searched, &mut |event| match event.kind {
+            EventKind::Finding(_) => self.findings.add(event),
+            EventKind::Fact(_) => self.engine.observe(event),
+        });
+        self.findings.drain().for_each(|finding| self.engine.observe(&finding));
     }
 
     fn reader_for(&mut self, Begin { path, modified, lacks_year }: &Begin) -> Reader {
@@ -147,13 +112,14 @@ fn is_next_of(before: &Origin, next: &Origin) -> bool {
     before.stream == next.stream && is_log(before) && is_log(next) && Path::new(&next.file).exists()
 }
 
-struct Feeder {
-    jobs: SyncSender<Job>,
-    sent: u64,
+struct Feeder<'a> {
+    searchers: Searchers<'a, Option<Begin>>,
+    taker: Taker<'a>,
+    spare_buffers: Vec<Vec<u8>>,
     scanned: Scanned,
 }
 
-impl Feeder {
+impl Feeder<'_> {
     fn feed_all(mut self, sources: &[Source], progress: &impl Fn(u64, u64)) -> Scanned {
         let (total, mut done) = (sources.iter().map(|source| source.size).sum(), 0);
         for source in sources {
@@ -175,6 +141,9 @@ impl Feeder {
             }
             done += source.size;
         }
+        while let Some((begin, searched)) = self.searchers.next() {
+            self.taker.take(begin, &searched);
+        }
         self.scanned
     }
 
@@ -189,24 +158,41 @@ impl Feeder {
             Some(Begin { path: path.to_owned(), modified, lacks_year: lacks_year(head) });
         self.scanned.input.files += 1;
         self.scanned.input.bytes += head.len() as u64;
-        let (mut cutter, mut buffer) = (Cutter::default(), head.to_vec());
+        let (mut cutter, mut rest) = (Cutter::default(), head.to_vec());
         loop {
             // A record that does not fit gets a larger buffer, up to the limit.
-            let wanted = if buffer.len() < CHUNK { CHUNK } else { MAX_RECORD };
-            let held = buffer.len();
-            buffer.reserve(wanted);
-            let outcome = text.take(wanted as u64).read_to_end(&mut buffer);
-            let got = buffer.len() - held;
+            let wanted = rest.len() + if rest.len() < CHUNK { CHUNK } else { MAX_RECORD };
+            let mut buffer = self.spare_buffers.pop().unwrap_or_default();
+            buffer.resize(buffer.len().max(wanted), 0);
+            buffer[..rest.len()].copy_from_slice(&rest);
+            let (got, outcome) = fill(text, &mut buffer[rest.len()..wanted]);
             self.scanned.input.bytes += got as u64;
-            let end = if outcome.is_ok() && got == wanted { End::More } else { End::Final };
-            let piece = cutter.cut_from(&mut buffer, end);
-            let _ = self.jobs.send(Job { number: self.sent, begin: begin.take(), piece });
-            self.sent += 1;
+            let filled = rest.len() + got;
+            let end = if filled == wanted { End::More } else { End::Final };
+            self.searchers.add(begin.take(), cutter.cut_owned(buffer, filled, end, &mut rest));
+            while let Some((begin, searched)) = self.searchers.next_due() {
+                self.taker.take(begin, &searched);
+                self.spare_buffers.push(searched.piece.into_buffer());
+            }
             if end == End::Final {
-                return outcome.map(drop);
+                return outcome;
             }
         }
     }
+}
+
+/// Reads until `space` is full, the text ends or it fails, and says how much came before that.
+fn fill(text: &mut dyn Read, space: &mut [u8]) -> (usize, io::Result<()>) {
+    let mut got = 0;
+    while got < space.len() {
+        match text.read(&mut space[got..]) {
+            Ok(0) => break,
+            Ok(more) => got += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return (got, Err(error)),
+        }
+    }
+    (got, Ok(()))
 }
 
 /// An error in a few words, without the number that the system gave it.

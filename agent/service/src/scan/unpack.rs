@@ -59,8 +59,9 @@ pub fn head_of(path: &Path) -> Vec<u8> {
 /// Whether a file that starts like this is text. A log may have holes and stray bytes.
 pub fn is_text(head: &[u8]) -> bool {
     let is_odd = |byte: &&u8| byte.is_ascii_control() && !b"\0\t\n\r\x0c\x1b".contains(byte);
-    let filled = head.iter().filter(|byte| **byte != 0).count();
-    head.iter().filter(is_odd).count() * 20 <= filled || regionwatch_patterns::has_timestamps(head)
+    let filled = || head.iter().filter(|byte| **byte != 0).count();
+    regionwatch_patterns::has_timestamps(head)
+        || head.iter().filter(is_odd).count() * 20 <= filled()
 }
 
 struct Unpacker<'a, 'v> {
