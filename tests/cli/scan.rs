@@ -96,6 +96,7 @@ fn packed_and_reencoded_files_give_the_same_incident() {
         (format!("{NAME}.gz"), [gzip(START), gzip(FAILURE)].concat()),
         ("bundle.tar.gz".to_owned(), gzip(bundle.into_inner().unwrap())),
         (NAME.to_owned(), utf16),
+        (format!("{NAME}.txt"), log.replace('\n', "\r").into_bytes()),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write(&name, bytes);

@@ -97,11 +97,15 @@ impl Unpacker<'_, '_> {
             self.unpack_members(path, &mut whole, layers + 1)
         } else {
             let mut text = decoded(whole);
-            let head = take_head(&mut text)?;
+            let mut head = take_head(&mut text)?;
             if !is_text(&head) {
-                return Err(io::Error::other("not text"));
+                Err(io::Error::other("not text"))
+            } else if head.contains(&b'\n') || !head.trim_ascii_end().contains(&b'\r') {
+                (self.visit)(path, &head, &mut text)
+            } else {
+                returns_to_line_feeds(&mut head);
+                (self.visit)(path, &head, &mut EndedByReturns(text))
             }
-            (self.visit)(path, &head, &mut text)
         }
     }
 
@@ -142,6 +146,21 @@ fn take_head(bytes: &mut dyn Read) -> io::Result<Vec<u8>> {
         Err(error) if head.is_empty() => Err(error),
         _ => Ok(head),
     }
+}
+
+/// Text whose lines end in a carriage return alone, as some terminals record them.
+struct EndedByReturns<R>(R);
+
+impl<R: Read> Read for EndedByReturns<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.0.read(buffer)?;
+        returns_to_line_feeds(&mut buffer[..read]);
+        Ok(read)
+    }
+}
+
+fn returns_to_line_feeds(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
 /// Tells a function how much each read gave. The function may refuse to go on.
