@@ -7,12 +7,12 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use include_dir::{Dir, include_dir};
+use flate2::read::GzDecoder;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use regionwatch_patterns::Time;
 
-static RECORDING: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/recordings/demo/logs");
+static RECORDING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo.tar.gz"));
 
 const STAMP: &str = "%Y-%m-%dT%H:%M:%S,%3f";
 const STAMP_LENGTH: usize = "2000-01-01T00:00:00,000".len();
@@ -53,10 +53,12 @@ impl Replay {
     /// Creates the logs in `folder`, with the cluster already up. Times are written in `zone`.
     pub fn new(folder: &Path, zone: &TimeZone) -> io::Result<Replay> {
         let (mut files, mut lines) = (Vec::new(), Vec::new());
-        for (file, recorded) in RECORDING.files().enumerate() {
-            let path = folder.join(recorded.path());
+        let mut archive = tar::Archive::new(GzDecoder::new(RECORDING));
+        for (file, recorded) in archive.entries()?.enumerate() {
+            let recorded = recorded?;
+            let path = folder.join(recorded.path()?);
             files.push(OpenOptions::new().create_new(true).append(true).open(path)?);
-            let text = String::from_utf8_lossy(recorded.contents());
+            let text = io::read_to_string(recorded)?;
             let mut time = text.lines().find_map(stamp_of);
             for line in text.lines() {
                 // Threads write slightly out of order, and a file must keep its own.
