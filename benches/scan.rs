@@ -19,7 +19,7 @@ const CORPUS: u64 = 400_000_000;
 const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
 const SLICE: usize = 10_000_000;
-const RUNS: usize = 5;
+const RUNS: usize = 11;
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -77,15 +77,17 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
         all.len() * copies / 1_000_000
     );
     println!(
-        "| Input | ripgrep CPU | scan CPU | Ratio | Wall, 1 core | Wall, 2 cores | Ratio | Peak memory |"
+        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Peak memory |"
     );
-    println!("|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|");
     for input in ["many", "big.log", "quiet.log", "storm.log"] {
         let [peer, one, two] = medians([rg(input), scan("0", input), scan("0,1", input)], RUNS)?;
         println!(
-            "| {input} | {:.2} s | {:.2} s | {:.2} | {:.2} s | {:.2} s | {:.2} | {:.0} MiB |",
+            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.0} MiB |",
             peer.cpu,
+            one.cpu,
             two.cpu,
+            one.cpu / peer.cpu,
             two.cpu / peer.cpu,
             one.wall,
             two.wall,
@@ -98,7 +100,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     println!("\nA 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
 
     copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
-    let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 3)?;
+    let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 5)?;
     println!(
         "Ten times the input: {:.1} times the time, {:.0} MiB",
         tenfold.wall / once.wall,

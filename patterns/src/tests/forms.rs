@@ -94,6 +94,15 @@ fn a_title_above_the_log_changes_only_line_numbers() {
 }
 
 #[test]
+fn a_collectors_lines_are_read_after_a_daemons_own() {
+    let lease = LOG.lines().last().unwrap();
+    let log =
+        format!("{lease}\nSTARTUP_MSG: host = db7\nMar  5 11:00:00 db7 hbase[812]: {lease}\n");
+    let times: Vec<_> = read(log).iter().map(|event| (event.line, event.time)).collect();
+    assert_eq!(times, [1, 3].map(|line| (line, "2024-03-05T10:00:50Z".parse().ok())));
+}
+
+#[test]
 fn a_central_syslog_gives_each_record_its_host() {
     let line = |host: &str| {
         format!("Mar  5 11:00:00 {host} hbase[812]: {}\n", LOG.lines().last().unwrap())
