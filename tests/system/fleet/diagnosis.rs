@@ -40,10 +40,10 @@ fn a_pause_an_expiry_and_task_kills_on_three_hosts_are_one_incident_and_one_emai
     assert_eq!(open_titles(&report).len(), 2, "{:?}", open_titles(&report));
     let incident = collector.expect_incident("regionserver-expired");
     assert_eq!(incident["root_cause"], "jvm-pause");
-    assert_eq!(
-        incident["families"],
-        serde_json::json!(["jvm-pause", "server-down", "task-timeout"])
-    );
+    // The effects were written in the same moment on two hosts, so they have no order.
+    let mut families: Vec<String> = serde_json::from_value(incident["families"].clone()).unwrap();
+    families[1..].sort();
+    assert_eq!(families, ["jvm-pause", "server-down", "task-timeout"]);
     let nodes =
         incident["timeline"].as_array().unwrap().iter().map(|step| &step["evidence"][0]["node"]);
     let nodes: std::collections::BTreeSet<_> = nodes.filter_map(Value::as_str).collect();
