@@ -83,6 +83,8 @@ struct Search<'c> {
 
 impl<'c> Search<'c> {
     fn new(catalogue: &'c Catalogue, hits: usize) -> Search<'c> {
+        // Few hits are in vain, unless one record is full of them.
+        let hits = hits.min(4096);
         Search {
             catalogue,
             is_naive: false,

@@ -134,7 +134,7 @@ impl Piece<'_> {
         self.buffer.into_owned()
     }
 
-    pub(crate) fn text(&self) -> &[u8] {
+    pub fn text(&self) -> &[u8] {
         &self.buffer[..self.length]
     }
 

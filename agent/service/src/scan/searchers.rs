@@ -9,15 +9,23 @@ use regionwatch_patterns::{Catalogue, Piece, Searched};
 
 /// Enough that the helpers have work while the caller is held up by small files or many events.
 const MOST_PENDING: usize = 20;
+/// Pieces with enormous records are larger, and must not add up.
+const MOST_BYTES: usize = 6 << 20;
 
 type Job = (Piece<'static>, Sender<Searched<'static>>);
+
+struct Pending<T> {
+    label: T,
+    bytes: usize,
+    result: Receiver<Searched<'static>>,
+}
 
 /// Each piece comes back with the `T` that it was given with.
 pub struct Searchers<'a, T> {
     catalogue: &'a Catalogue,
     jobs: Sender<Job>,
     queue: Receiver<Job>,
-    pending: VecDeque<(T, Receiver<Searched<'static>>)>,
+    pending: VecDeque<Pending<T>>,
     most_pending: usize,
 }
 
@@ -37,19 +45,21 @@ impl<'a, T> Searchers<'a, T> {
 
     pub fn add(&mut self, label: T, piece: Piece<'static>) {
         let (answer, result) = bounded(1);
-        self.pending.push_back((label, result));
+        self.pending.push_back(Pending { label, bytes: piece.text().len(), result });
         let _ = self.jobs.send((piece, answer));
     }
 
     /// The oldest piece, if it is done or there is no room for another.
     pub fn next_due(&mut self) -> Option<(T, Searched<'static>)> {
-        let is_done = !self.pending.front()?.1.is_empty();
-        if is_done || self.pending.len() > self.most_pending { self.next() } else { None }
+        let is_done = !self.pending.front()?.result.is_empty();
+        let is_full = self.pending.len() > self.most_pending
+            || self.pending.iter().map(|piece| piece.bytes).sum::<usize>() > MOST_BYTES;
+        if is_done || is_full { self.next() } else { None }
     }
 
     /// The oldest piece. Rather than wait for it, the caller searches others.
     pub fn next(&mut self) -> Option<(T, Searched<'static>)> {
-        let (label, result) = self.pending.pop_front()?;
+        let Pending { label, result, .. } = self.pending.pop_front()?;
         while result.is_empty()
             && let Ok(job) = self.queue.try_recv()
         {
