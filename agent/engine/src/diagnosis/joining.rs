@@ -37,11 +37,10 @@ pub struct Joined {
 }
 
 /// `sightings` must be in the order in which they began.
-pub fn join(sightings: &mut [Sighting], scene: &Scene) -> Joined {
-    let index = Index::new(sightings, scene.catalogue.links());
+pub fn join(sightings: &mut [Sighting], index: &Index, scene: &Scene) -> Joined {
     let mut sets = Sets((0..sightings.len()).collect());
     let mut causes: Vec<Option<Cause>> = vec![None; sightings.len()];
-    for (_, effect, cause) in ranked_edges(sightings, &index, scene) {
+    for (_, effect, cause) in ranked_edges(sightings, index, scene) {
         if causes[effect].is_none() && sets.merge(effect, cause.index) {
             causes[effect] = Some(cause);
         }

@@ -24,9 +24,10 @@ use regionwatch_patterns::{Catalogue, Severity, Time, UNRECOGNISED};
 
 use self::excuses::{Excuse, Excuses};
 use self::hosts::Hosts;
+use self::index::Index;
 use self::lives::Lives;
 use self::sighting::Sighting;
-use self::spread::spread;
+use self::spread::{both, spread};
 use self::story::Story;
 pub use self::wording::is_before;
 use crate::cluster::Cluster;
@@ -114,7 +115,16 @@ impl<'a> Scene<'a> {
         suspects.extend(self.sight(&network_suspects));
         suspects.sort_by_cached_key(|s| (s.began(), s.line(), s.episode.key));
 
-        let joined = joining::join(&mut suspects, self);
+        // What a deliberate stop explains is still shown, as harmless.
+        excused.iter_mut().for_each(|sighting| sighting.shown_severity = Severity::Info);
+        excused.extend(self.memory.episodes.totals().filter_map(|e| Sighting::new(e, self)));
+        let (index, findings) = both(
+            self.threads,
+            || Index::new(&suspects, self.catalogue.links()),
+            || findings::sum(suspects.iter().chain(&excused), self),
+        );
+
+        let joined = joining::join(&mut suspects, &index, self);
         let tell = |at: usize| {
             let group = &joined.groups[at];
             let story = Story::new(group, &suspects, &joined.causes, self);
@@ -125,13 +135,7 @@ impl<'a> Scene<'a> {
                 waits_only_for_the_dead: story.waits_only_for_the_dead(),
             }
         };
-        let incidents = spread(joined.groups.len(), self.threads, || tell).collect();
-
-        // What a deliberate stop explains is still shown, as harmless.
-        excused.iter_mut().for_each(|sighting| sighting.shown_severity = Severity::Info);
-        let totals = self.memory.episodes.totals().filter_map(|e| Sighting::new(e, self));
-        excused.extend(totals);
-        (findings::sum(suspects.iter().chain(&excused), self), incidents)
+        (findings, spread(joined.groups.len(), self.threads, || tell).collect())
     }
 
     fn sight<'e>(&'e self, inferred: &'e [Episode]) -> Vec<Sighting<'e>> {

@@ -13,13 +13,29 @@ pub fn spread<T: Send, W: FnMut(usize) -> T>(
     let share = |first: usize| (first..count).step_by(threads).map(worker()).collect::<Vec<T>>();
     let mut shares: Vec<_> = thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|first| scope.spawn(move || share(first))).collect();
-        let finished = |other: thread::ScopedJoinHandle<Vec<T>>| {
-            other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
         let own = share(0);
         [own].into_iter().chain(others.into_iter().map(finished)).map(Vec::into_iter).collect()
     });
     (0..count).filter_map(move |number| shares[number % threads].next())
+}
+
+/// Does two things, side by side if there are threads for it.
+pub fn both<A, B: Send>(
+    threads: usize,
+    a: impl FnOnce() -> A,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if threads < 2 {
+        return (a(), b());
+    }
+    thread::scope(|scope| {
+        let other = scope.spawn(b);
+        (a(), finished(other))
+    })
+}
+
+fn finished<T>(other: thread::ScopedJoinHandle<T>) -> T {
+    other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 #[cfg(test)]
