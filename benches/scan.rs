@@ -96,8 +96,15 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
         );
     }
 
+    // On a shared machine two cores are not always worth twice one. This shows what they were worth.
+    let twice = r#"taskset -c 0 "$@" & taskset -c 1 "$@" && wait $!"#;
+    let pair = line(&[&"sh", &"-c", &twice, &"sh", &binary, &"scan", &"--json", &at("many")]);
+    let [alone, pair] = medians([scan("0", "many"), pair], RUNS)?;
+    let best = pair.wall / alone.wall / 2.0;
+    println!("\nTwo separate scans side by side, which share nothing, reach a ratio of {best:.2}");
+
     let [small] = medians([scan("0,1", "small.log")], 3 * RUNS)?;
-    println!("\nA 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
+    println!("A 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
 
     copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
     let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 5)?;
