@@ -1,13 +1,13 @@
 //! The arguments that say which logs to read, which `scan` and `balance` share.
 
 use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::tz::TimeZone;
 use regionwatch_engine::cluster::{self, Snapshot};
+use regionwatch_engine::spread::both;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
 use regionwatch_service::config::{Config, Hbase, parse_zone};
@@ -74,11 +74,7 @@ impl Inputs {
         let listing = self.listing(&config.hbase)?;
         let (cluster, threads) = (config.cluster.clone(), scan::threads());
         let settings = Settings { cluster, zone, since, until, balance, threads };
-        let (catalogue, sources) = thread::scope(|scope| {
-            let catalogue = scope.spawn(|| config.catalogue());
-            let sources = scan::find(&self.paths);
-            (catalogue.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), sources)
-        });
+        let (sources, catalogue) = both(threads, || scan::find(&self.paths), || config.catalogue());
         let mut engine = Engine::new(catalogue?, settings);
 
         let style =

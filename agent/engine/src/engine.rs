@@ -29,7 +29,7 @@ pub struct Settings {
     /// Everything after this is left out.
     pub until: Option<Time>,
     pub balance: cluster::Settings,
-    /// How many threads a large diagnosis may use.
+    /// How many threads a scan, or a large diagnosis, may use.
     pub threads: usize,
 }
 

@@ -12,8 +12,8 @@ use regionwatch_patterns::{Confidence, Join, Link, Severity, Trait};
 use super::Scene;
 use super::index::{Finder, Index};
 use super::sighting::Sighting;
-use super::spread::spread;
 use crate::memory::RUN_GAP;
+use crate::spread::spread;
 
 /// Threads of one daemon report an effect and its cause in either order.
 const THREAD_SLACK: Duration = Duration::from_secs(3);

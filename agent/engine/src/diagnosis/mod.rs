@@ -16,7 +16,6 @@ mod joining;
 mod lives;
 mod recovery;
 mod sighting;
-mod spread;
 mod story;
 mod wording;
 
@@ -27,12 +26,12 @@ use self::hosts::Hosts;
 use self::index::Index;
 use self::lives::Lives;
 use self::sighting::Sighting;
-use self::spread::{both, spread};
 use self::story::Story;
 pub use self::wording::is_before;
 use crate::cluster::Cluster;
 use crate::memory::{Episode, Memory};
 use crate::report::{Finding, Incident};
+use crate::spread::{both, spread};
 
 /// Fewer unknown errors of one shape than this in a minute are not shown.
 const BURST: u64 = 10;

@@ -80,8 +80,8 @@ impl Logs {
         let stream = Logs::stream_of(&event.origin);
         let index = self.by_stream.get_index_of(&*stream).or_else(|| {
             let is_tracked = event.origin.daemon != Daemon::Task && self.by_stream.len() < MAX_LOGS;
-            let log = Log { origin: event.origin.clone(), ..Log::default() };
-            is_tracked.then(|| self.by_stream.insert_sorted(stream.into_owned(), log).0)
+            let log = is_tracked.then(|| Log { origin: event.origin.clone(), ..Log::default() })?;
+            Some(self.by_stream.insert_sorted(stream.into_owned(), log).0)
         })?;
         Some(&mut self.by_stream[index])
     }

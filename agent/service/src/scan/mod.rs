@@ -52,9 +52,10 @@ pub fn threads() -> usize {
 pub fn read(sources: Sources, engine: &mut Engine, progress: impl Fn(u64, u64)) -> Scanned {
     let Sources { sources, skipped } = sources;
     let catalogue = engine.catalogue().clone();
+    let helpers = engine.settings().threads.saturating_sub(1);
     thread::scope(|scope| {
         let feeder = Feeder {
-            searchers: Searchers::start(scope, &catalogue, threads() - 1),
+            searchers: Searchers::start(scope, &catalogue, helpers),
             taker: Taker {
                 engine,
                 reader: None,
