@@ -35,7 +35,7 @@ pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
 pub use fields::Fields;
 pub use fold::{Folder, fold_repeats};
-pub use head::{first_time, has_timestamps, lacks_year};
+pub use head::FirstStamp;
 pub use layout::{Cutter, End, MAX_RECORD, Piece};
 pub use matcher::{Searched, UNRECOGNISED};
 pub use names::{

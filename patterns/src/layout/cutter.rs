@@ -134,6 +134,11 @@ impl Piece<'_> {
         self.buffer.into_owned()
     }
 
+    /// How much memory it holds.
+    pub fn room(&self) -> usize {
+        self.buffer.len()
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.buffer[..self.length]
     }

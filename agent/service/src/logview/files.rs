@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use regionwatch_patterns::{Origin, Time};
 
-use crate::scan::{Source, each_log};
+use crate::scan::{Text, logs_in};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Enough of a log to hold the lines in which a daemon names itself.
@@ -34,19 +35,11 @@ impl LogFile {
 
     /// A member of this archive, unpacked into `spool`. `path` is as a scan names it.
     pub fn member(&self, path: &Path, spool: &Path) -> Option<LogFile> {
-        let (size, modified) = (self.len, self.modified);
-        let source = Source { path: self.path.clone(), size, modified, is_regular: true };
-        let mut is_found = false;
-        let mut visit = |name: &Path, head: &[u8], rest: &mut dyn Read| {
-            if name == path {
-                io::copy(&mut head.chain(rest).take(LARGEST_MEMBER), &mut File::create(spool)?)?;
-                is_found = true;
-            }
-            // This is the one error that ends the walk.
-            if is_found { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
-        };
-        each_log(&source, &|_| {}, &mut visit, &mut Vec::new());
-        let file = LogFile::at(spool.to_owned()).filter(|_| is_found)?;
+        let (_, text) = logs_in(&self.path, &Arc::default()).find(|(name, _)| name == path)?;
+        let Text { head, rest, .. } = text.ok()?;
+        io::copy(&mut head.chain(rest).take(LARGEST_MEMBER), &mut File::create(spool).ok()?)
+            .ok()?;
+        let file = LogFile::at(spool.to_owned())?;
         Some(LogFile { origin: Origin::from_path(path), ..file })
     }
 

@@ -1,17 +1,18 @@
 //! Finds the files under the given paths, and puts each daemon's in time order.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::tz::TimeZone;
 use regionwatch_engine::report::Skipped;
-use regionwatch_patterns::{Origin, ReadOptions, Time, first_time, lacks_year};
+use regionwatch_patterns::{Origin, ReadOptions, Time};
 use walkdir::WalkDir;
 
-use super::unpack;
+use super::unpack::logs_in;
 
 /// What there is to read, in order.
 pub struct Sources {
@@ -39,15 +40,30 @@ impl Source {
         }
     }
 
-    /// Logs without years come last, so that the others can date them. The numbers of rotated
-    /// files run either way, so their first timestamps give their order.
-    fn place(&self) -> (bool, String, bool, Option<Time>, PathBuf) {
-        let head = if self.is_regular { unpack::head_of(&self.path) } else { Vec::new() };
-        let options = ReadOptions { zone: TimeZone::UTC, now: self.modified, host: None };
+    /// What the files that a daemon writes one after another have in common.
+    fn series(&self) -> (String, bool) {
         let Origin { stream, file, .. } = Origin::from_path(&self.path);
         let is_log = file.get(stream.len()..).is_some_and(|ending| ending.starts_with(".log"));
-        (lacks_year(&head), stream, !is_log, first_time(&head, options), self.path.clone())
+        (stream, !is_log)
     }
+
+    fn first_time(&self) -> Option<Time> {
+        let (_, text) = self.is_regular.then(|| logs_in(&self.path, &Arc::default()))?.next()?;
+        let options = ReadOptions { zone: TimeZone::UTC, now: self.modified, host: None };
+        text.ok()?.first_stamp?.time(options)
+    }
+}
+
+/// The numbers of rotated files run either way, so their first timestamps give their order.
+fn in_order(sources: Vec<Source>) -> Vec<Source> {
+    let mut by_series: BTreeMap<_, Vec<Source>> = BTreeMap::new();
+    sources
+        .into_iter()
+        .for_each(|source| by_series.entry(source.series()).or_default().push(source));
+    for series in by_series.values_mut().filter(|series| series.len() > 1) {
+        series.sort_by_cached_key(|source| (source.first_time(), source.path.clone()));
+    }
+    by_series.into_values().flatten().collect()
 }
 
 /// A path that does not exist is an error. Whatever else cannot be read is only listed.
@@ -85,6 +101,5 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Sources> {
             }
         }
     }
-    sources.sort_by_cached_key(Source::place);
-    Ok(Sources { sources, skipped })
+    Ok(Sources { sources: in_order(sources), skipped })
 }

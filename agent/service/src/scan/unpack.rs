@@ -1,157 +1,140 @@
 //! Gets at the text in a file: plain, UTF-16, gzip, or the members of a tar archive.
 
-use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Cursor, Read};
+use std::iter;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use regionwatch_patterns::FirstStamp;
 
-use super::discover::Source;
+use super::archive;
 
 /// Enough to tell text from anything else, and to reach a log's first timestamp.
-const HEAD: u64 = 8 << 10;
+const HEAD: usize = 8 << 10;
 /// The most repetitive logs shrink about 300 times; a bomb, 1,000 times at each level.
 const MAX_EXPANSION: u64 = 500;
 const FREE_EXPANSION: u64 = 32 << 20;
 /// A bundle of hosts' bundles of compressed logs has five.
 const MAX_LAYERS: usize = 6;
 
-/// Is given a log's path, its first bytes, and the rest of it.
-pub type Visit<'a> = dyn FnMut(&Path, &[u8], &mut dyn Read) -> io::Result<()> + 'a;
+pub type Bytes = Box<dyn Read + Send>;
+/// Each log's path, and its text or why there is none. A text ends when the next is asked for.
+pub type Logs = Box<dyn Iterator<Item = (PathBuf, io::Result<Text>)> + Send>;
 
-/// Visits every log in `source`, and adds to `failures` each that could not be read to its end.
-pub fn each_log(
-    source: &Source,
-    progress: &dyn Fn(u64),
-    visit: &mut Visit,
-    failures: &mut Vec<(PathBuf, io::Error)>,
-) {
-    let (path, opened): (&Path, io::Result<Box<dyn Read>>) = match source.path.to_str() {
-        Some("-") => (Path::new("stdin"), Ok(Box::new(io::stdin()))),
-        _ => (&source.path, File::open(&source.path).map(|file| Box::new(file) as _)),
-    };
-    let packed = Cell::new(0);
-    let count = |read| {
-        packed.set(packed.get() + read);
-        progress(packed.get());
-        Ok(())
-    };
-    let mut unpacker = Unpacker { packed: &packed, unpacked: &Cell::new(0), visit, failures };
-    let outcome = opened.and_then(|bytes| unpacker.unpack(path, &mut Counted(bytes, &count), 0));
-    failures.extend(outcome.err().map(|error| (path.to_owned(), error)));
+pub struct Text {
+    pub first_stamp: Option<FirstStamp>,
+    pub head: Vec<u8>,
+    pub rest: Bytes,
 }
 
-/// The first bytes of a file's text; none if it cannot be read.
-pub fn head_of(path: &Path) -> Vec<u8> {
-    let read = || {
-        let mut file = File::open(path)?;
-        let raw = take_head(&mut file)?;
-        match is_gzip(&raw) {
-            true => take_head(&mut decoded(MultiGzDecoder::new(raw.chain(file)))),
-            false => take_head(&mut decoded(&raw[..])),
-        }
+impl Text {
+    pub fn lacks_year(&self) -> bool {
+        self.first_stamp.is_some_and(FirstStamp::lacks_year)
+    }
+}
+
+/// How much has been read of one file, and how much has come out of it.
+#[derive(Default)]
+pub struct Meter {
+    packed: AtomicU64,
+    unpacked: AtomicU64,
+}
+
+/// The logs in a file, or in standard input for `-`.
+pub fn logs_in(path: &Path, meter: &Arc<Meter>) -> Logs {
+    let (path, opened): (&Path, io::Result<Bytes>) = match path.to_str() {
+        Some("-") => (Path::new("stdin"), Ok(Box::new(io::stdin()))),
+        _ => (path, File::open(path).map(|file| Box::new(file) as _)),
     };
-    read().unwrap_or_default()
+    match opened {
+        Ok(file) => unpack(path.to_owned(), meter.on(file, |meter| &meter.packed), meter, 0),
+        Err(error) => only(path.to_owned(), Err(error)),
+    }
 }
 
 /// Whether a file that starts like this is text. A log may have holes and stray bytes.
 pub fn is_text(head: &[u8]) -> bool {
+    FirstStamp::of(head).is_some() || has_few_controls(head)
+}
+
+fn has_few_controls(head: &[u8]) -> bool {
     let is_odd = |byte: &&u8| byte.is_ascii_control() && !b"\0\t\n\r\x0c\x1b".contains(byte);
-    let filled = || head.iter().filter(|byte| **byte != 0).count();
-    regionwatch_patterns::has_timestamps(head)
-        || head.iter().filter(is_odd).count() * 20 <= filled()
+    head.iter().filter(is_odd).count() * 20 <= head.iter().filter(|byte| **byte != 0).count()
 }
 
-struct Unpacker<'a, 'v> {
-    packed: &'a Cell<u64>,
-    unpacked: &'a Cell<u64>,
-    visit: &'a mut Visit<'v>,
-    failures: &'a mut Vec<(PathBuf, io::Error)>,
-}
-
-impl Unpacker<'_, '_> {
-    fn unpack(&mut self, path: &Path, bytes: &mut dyn Read, layers: usize) -> io::Result<()> {
-        if layers > MAX_LAYERS {
-            return Err(io::Error::other(format!(
-                "it is packed more than {MAX_LAYERS} times over"
-            )));
-        }
-        let head = take_head(bytes)?;
-        let mut whole = head.chain(bytes);
-        if is_gzip(&head) {
-            let (packed, unpacked) = (self.packed, self.unpacked);
-            let limit = |read| {
-                unpacked.set(unpacked.get() + read);
-                match unpacked.get() > FREE_EXPANSION + MAX_EXPANSION * packed.get() {
-                    true => Err(io::Error::new(
-                        io::ErrorKind::FileTooLarge,
-                        format!("it expands more than {MAX_EXPANSION} times, which no log does"),
-                    )),
-                    false => Ok(()),
-                }
-            };
-            self.unpack(path, &mut Counted(MultiGzDecoder::new(whole), &limit), layers + 1)
-        } else if head.get(257..262) == Some(b"ustar") {
-            self.unpack_members(path, &mut whole, layers + 1)
-        } else {
-            let mut text = decoded(whole);
-            let mut head = take_head(&mut text)?;
-            if !is_text(&head) {
-                Err(io::Error::other("not text"))
-            } else if head.contains(&b'\n') || !head.trim_ascii_end().contains(&b'\r') {
-                (self.visit)(path, &head, &mut text)
-            } else {
-                returns_to_line_feeds(&mut head);
-                (self.visit)(path, &head, &mut EndedByReturns(text))
-            }
-        }
+fn unpack(path: PathBuf, mut bytes: Bytes, meter: &Arc<Meter>, layers: usize) -> Logs {
+    if layers > MAX_LAYERS {
+        let problem = format!("it is packed more than {MAX_LAYERS} times over");
+        return only(path, Err(io::Error::other(problem)));
     }
-
-    fn unpack_members(
-        &mut self,
-        path: &Path,
-        bytes: &mut dyn Read,
-        layers: usize,
-    ) -> io::Result<()> {
-        for member in tar::Archive::new(bytes).entries()? {
-            let mut member = member?;
-            if !member.header().entry_type().is_file() {
-                continue;
-            }
-            let name = member.path()?.to_string_lossy().into_owned();
-            let path = path.join(name.trim_start_matches("./").trim_start_matches('/'));
-            match self.unpack(&path, &mut member, layers) {
-                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => return Err(error),
-                outcome => self.failures.extend(outcome.err().map(|error| (path, error))),
-            }
-        }
-        Ok(())
+    let head = match take_head(&mut bytes) {
+        Ok(head) => head,
+        Err(error) => return only(path, Err(error)),
+    };
+    let (is_gzip, is_archive) = (head.starts_with(&[0x1f, 0x8b]), archive::is_archive(&head));
+    let whole = Box::new(Cursor::new(head).chain(bytes));
+    if is_gzip {
+        let unpacked = meter.on(MultiGzDecoder::new(whole), |meter| &meter.unpacked);
+        unpack(path, unpacked, meter, layers + 1)
+    } else if is_archive {
+        let meter = meter.clone();
+        Box::new(archive::members(whole).flat_map(move |member| match member {
+            Ok((name, bytes)) => unpack(path.join(name), bytes, &meter, layers + 1),
+            Err(error) => only(path.clone(), Err(error)),
+        }))
+    } else {
+        only(path, text_of(whole))
     }
 }
 
-fn is_gzip(head: &[u8]) -> bool {
-    head.starts_with(&[0x1f, 0x8b])
+fn only(path: PathBuf, text: io::Result<Text>) -> Logs {
+    Box::new(iter::once((path, text)))
 }
 
-fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+fn text_of(bytes: Bytes) -> io::Result<Text> {
+    let mut rest: Bytes =
+        Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+    let mut head = take_head(&mut rest)?;
+    if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
+        returns_to_line_feeds(&mut head);
+        rest = Box::new(EndedByReturns(rest));
+    }
+    match FirstStamp::of(&head) {
+        None if !has_few_controls(&head) => Err(io::Error::other("not text")),
+        first_stamp => Ok(Text { first_stamp, head, rest }),
+    }
 }
 
 /// What came before an error is kept: reading on meets the error again.
-fn take_head(bytes: &mut dyn Read) -> io::Result<Vec<u8>> {
-    let mut head = Vec::with_capacity(HEAD as usize);
-    match bytes.take(HEAD).read_to_end(&mut head) {
-        Err(error) if head.is_empty() => Err(error),
-        _ => Ok(head),
+fn take_head(bytes: &mut Bytes) -> io::Result<Vec<u8>> {
+    let mut head = vec![0; HEAD];
+    let (got, outcome) = fill(bytes, &mut head);
+    head.truncate(got);
+    if got == 0 { outcome.map(|()| head) } else { Ok(head) }
+}
+
+/// Reads until `space` is full, the bytes end or it fails, and says how much came before that.
+pub fn fill(bytes: &mut Bytes, space: &mut [u8]) -> (usize, io::Result<()>) {
+    let mut got = 0;
+    while got < space.len() {
+        match bytes.read(&mut space[got..]) {
+            Ok(0) => break,
+            Ok(more) => got += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return (got, Err(error)),
+        }
     }
+    (got, Ok(()))
 }
 
 /// Text whose lines end in a carriage return alone, as some terminals record them.
-struct EndedByReturns<R>(R);
+struct EndedByReturns(Bytes);
 
-impl<R: Read> Read for EndedByReturns<R> {
+impl Read for EndedByReturns {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.0.read(buffer)?;
         returns_to_line_feeds(&mut buffer[..read]);
@@ -163,12 +146,34 @@ fn returns_to_line_feeds(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
-/// Tells a function how much each read gave. The function may refuse to go on.
-struct Counted<'a, R>(R, &'a dyn Fn(u64) -> io::Result<()>);
+impl Meter {
+    pub fn packed(&self) -> u64 {
+        self.packed.load(Ordering::Relaxed)
+    }
 
-impl<R: Read> Read for Counted<'_, R> {
+    fn on(self: &Arc<Self>, bytes: impl Read + Send + 'static, dial: Dial) -> Bytes {
+        Box::new(Metered { bytes, meter: self.clone(), dial })
+    }
+}
+
+type Dial = fn(&Meter) -> &AtomicU64;
+
+/// Once a file has expanded too far, no layer of it gives any more.
+struct Metered<R> {
+    bytes: R,
+    meter: Arc<Meter>,
+    dial: Dial,
+}
+
+impl<R: Read> Read for Metered<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.read(buffer)?;
-        (self.1)(read as u64).map(|()| read)
+        let unpacked = self.meter.unpacked.load(Ordering::Relaxed);
+        if unpacked > FREE_EXPANSION + MAX_EXPANSION * self.meter.packed() {
+            let problem = format!("it expands more than {MAX_EXPANSION} times, which no log does");
+            return Err(io::Error::other(problem));
+        }
+        let read = self.bytes.read(buffer)?;
+        (self.dial)(&self.meter).fetch_add(read as u64, Ordering::Relaxed);
+        Ok(read)
     }
 }

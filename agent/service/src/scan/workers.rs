@@ -1,0 +1,132 @@
+//! Shares a scan among threads. Each reads a piece, searches it and hands it in, so that the bytes
+//! stay in one core's cache. Pieces are taken in the order in which they were read, so the outcome
+//! never depends on timing.
+
+use std::collections::BTreeMap;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use regionwatch_patterns::{Catalogue, Searched};
+
+use super::feed::{Begin, Feed};
+
+/// The most memory in pieces that wait for their turn.
+const MOST_WAITING: usize = 6 << 20;
+/// A piece of a plain file is read in less, and waking a thread takes about as long.
+const SHORT_WAIT: Duration = Duration::from_micros(200);
+
+pub type Take<'a> = &'a mut (dyn FnMut(Option<Begin>, &Searched) + Send);
+
+struct Workers<'a> {
+    catalogue: &'a Catalogue,
+    progress: &'a (dyn Fn(u64, u64) + Sync),
+    /// With the number of the next piece.
+    feed: Mutex<(&'a mut Feed, u64)>,
+    queue: Mutex<Queue<'a>>,
+    has_room: Condvar,
+}
+
+struct Queue<'a> {
+    waiting: BTreeMap<u64, Done>,
+    waiting_bytes: usize,
+    next: u64,
+    /// Missing while a thread is using it. That thread goes on until no piece is due.
+    take: Option<Take<'a>>,
+    /// By worker.
+    spare_buffers: Vec<Vec<Vec<u8>>>,
+}
+
+struct Done {
+    begin: Option<Begin>,
+    searched: Searched<'static>,
+    worker: usize,
+}
+
+/// Gives `take` all that `feed` has, searched.
+pub fn run(
+    feed: &mut Feed,
+    catalogue: &Catalogue,
+    take: Take,
+    threads: usize,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) {
+    let queue = Queue {
+        waiting: BTreeMap::new(),
+        waiting_bytes: 0,
+        next: 0,
+        take: Some(take),
+        spare_buffers: vec![Vec::new(); threads],
+    };
+    let workers = &Workers {
+        catalogue,
+        progress,
+        feed: Mutex::new((feed, 0)),
+        queue: Mutex::new(queue),
+        has_room: Condvar::new(),
+    };
+    std::thread::scope(|scope| {
+        (1..threads).for_each(|worker| drop(scope.spawn(move || workers.work(worker))));
+        workers.work(0);
+    });
+}
+
+impl Workers<'_> {
+    fn work(&self, worker: usize) -> Option<()> {
+        loop {
+            let buffer = self.buffer_for(worker);
+            let mut feed = lock(&self.feed);
+            let (begin, piece) = feed.0.next(buffer)?;
+            let ((done, total), number) = (feed.0.progress(), feed.1);
+            feed.1 += 1;
+            drop(feed);
+            (self.progress)(done, total);
+            self.hand_in(number, Done { begin, searched: self.catalogue.search(piece), worker });
+        }
+    }
+
+    /// Waits while too much is waiting.
+    fn buffer_for(&self, worker: usize) -> Vec<u8> {
+        let queue =
+            self.has_room.wait_while(lock(&self.queue), |queue| queue.waiting_bytes > MOST_WAITING);
+        queue.unwrap_or_else(PoisonError::into_inner).spare_buffers[worker]
+            .pop()
+            .unwrap_or_default()
+    }
+
+    fn hand_in(&self, number: u64, done: Done) {
+        let mut queue = lock(&self.queue);
+        queue.waiting_bytes += done.searched.piece.room();
+        queue.waiting.insert(number, done);
+        let Some(take) = queue.take.take() else { return };
+        while let Some(Done { begin, searched, worker }) = queue.pop_due() {
+            drop(queue);
+            take(begin, &searched);
+            let (room, buffer) = (searched.piece.room(), { searched }.piece.into_buffer());
+            queue = lock(&self.queue);
+            queue.spare_buffers[worker].push(buffer);
+            if queue.waiting_bytes > MOST_WAITING {
+                self.has_room.notify_all();
+            }
+            queue.waiting_bytes -= room;
+        }
+        queue.take = Some(take);
+    }
+}
+
+impl Queue<'_> {
+    fn pop_due(&mut self) -> Option<Done> {
+        self.waiting.remove(&self.next).inspect(|_| self.next += 1)
+    }
+}
+
+/// Tries for a moment before it sleeps.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let start = Instant::now();
+    while start.elapsed() < SHORT_WAIT {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+        std::hint::spin_loop();
+    }
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
