@@ -101,9 +101,10 @@ pub(crate) struct Shelf {
 }
 
 /// Where one match is on a shelf.
+#[derive(Clone)]
 pub(crate) struct Shelved {
     fields: Range<usize>,
-    evidence_end: usize,
+    evidence: Range<usize>,
     entries: Range<usize>,
 }
 
@@ -122,14 +123,22 @@ impl Shelf {
         self.entries.extend_from_slice(&fields.entries);
         Shelved {
             fields: start..start + fields.text.len(),
-            evidence_end: self.text.len(),
+            evidence: start + fields.text.len()..self.text.len(),
             entries: first_entry..self.entries.len(),
         }
     }
 
+    /// A match like `first`, but that its evidence starts with `front`.
+    pub fn put_again(&mut self, first: &Shelved, front: &str) -> Shelved {
+        let start = self.text.len();
+        self.text.push_str(front);
+        self.text.extend_from_within(first.evidence.start + front.len()..first.evidence.end);
+        Shelved { evidence: start..self.text.len(), ..first.clone() }
+    }
+
     pub fn copy_out(&self, place: &Shelved, fields: &mut Fields, evidence: &mut String) {
         self.text[place.fields.clone()].clone_into(&mut fields.text);
-        self.text[place.fields.end..place.evidence_end].clone_into(evidence);
+        self.text[place.evidence.clone()].clone_into(evidence);
         self.entries[place.entries.clone()].clone_into(&mut fields.entries);
     }
 }

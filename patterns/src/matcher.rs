@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use crate::catalogue::{Catalogue, Entry, Numbered};
 use crate::fields::{Shelf, Shelved};
 use crate::layout::{self, Piece, Stamp};
@@ -41,6 +43,26 @@ pub(crate) struct Match {
 /// A pattern to try on a record, and where its literal is if that is known.
 type Candidate = (u32, Option<usize>);
 
+/// A pattern's number, where it matched, and the record after its timestamp.
+type Repeat<'t> = (u32, usize, &'t [u8]);
+
+impl<'a> Searched<'a> {
+    fn new(
+        piece: Piece<'a>,
+        records: Vec<MatchedRecord>,
+        matches: Vec<Match>,
+        shelf: Shelf,
+    ) -> Self {
+        let line_breaks = line_breaks_before(piece.text(), piece.text().len(), &records);
+        Searched { piece, records, matches, shelf, line_breaks }
+    }
+}
+
+fn line_breaks_before(text: &[u8], at: usize, records: &[MatchedRecord]) -> u64 {
+    let (from, known) = records.last().map_or((0, 0), |last| (last.range.start, last.lines_before));
+    known + layout::line_breaks(&text[from..at])
+}
+
 impl Catalogue {
     pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
         let hits = self.sieve.candidates(piece.text());
@@ -57,7 +79,8 @@ impl Catalogue {
             floor = range.end;
             search.try_record(piece.text(), range, &candidates);
         }
-        search.finish(piece)
+        let Search { records, matches, shelf, .. } = search;
+        Searched::new(piece, records, matches, shelf)
     }
 
     /// Gives every pattern and every record to the regex crate. It is slow and plainly right, so
@@ -66,23 +89,26 @@ impl Catalogue {
         let mut search = Search { is_naive: true, ..Search::new(self, 0) };
         let all: Vec<Candidate> = (0..self.patterns.len() as u32).map(|n| (n, None)).collect();
         piece.records().for_each(|range| search.try_record(piece.text(), range, &all));
-        search.finish(piece)
+        let Search { records, matches, shelf, .. } = search;
+        Searched::new(piece, records, matches, shelf)
     }
 }
 
-struct Search<'c> {
+struct Search<'c, 't> {
     catalogue: &'c Catalogue,
     is_naive: bool,
     records: Vec<MatchedRecord>,
     matches: Vec<Match>,
     shelf: Shelf,
+    /// A storm is mostly a few records, over and over, and each need be described only once.
+    first_of: HashMap<Repeat<'t>, usize>,
     /// Those of the match in hand.
     fields: Fields,
     evidence: String,
 }
 
-impl<'c> Search<'c> {
-    fn new(catalogue: &'c Catalogue, hits: usize) -> Search<'c> {
+impl<'c, 't> Search<'c, 't> {
+    fn new(catalogue: &'c Catalogue, hits: usize) -> Self {
         // Few hits are in vain, unless one record is full of them.
         let hits = hits.min(4096);
         Search {
@@ -91,28 +117,17 @@ impl<'c> Search<'c> {
             records: Vec::with_capacity(hits),
             matches: Vec::with_capacity(hits),
             shelf: Shelf::with_room_for(hits / 2),
+            first_of: HashMap::default(),
             fields: Fields::default(),
             evidence: String::new(),
         }
     }
 
-    fn finish(self, piece: Piece) -> Searched {
-        let line_breaks = self.line_breaks_before(piece.text(), piece.text().len());
-        let Search { records, matches, shelf, .. } = self;
-        Searched { piece, records, matches, shelf, line_breaks }
-    }
-
-    fn line_breaks_before(&self, text: &[u8], at: usize) -> u64 {
-        let last = self.records.last();
-        let (from, known) = last.map_or((0, 0), |last| (last.range.start, last.lines_before));
-        known + layout::line_breaks(&text[from..at])
-    }
-
-    fn try_record(&mut self, text: &[u8], range: Range<usize>, candidates: &[Candidate]) {
+    fn try_record(&mut self, text: &'t [u8], range: Range<usize>, candidates: &[Candidate]) {
         let (record, first) = (&text[range.clone()], self.matches.len());
         let Catalogue { rules, patterns, .. } = self.catalogue;
         for hits in candidates.chunk_by(|a, b| a.0 == b.0) {
-            let Numbered { rule, index, leads } = patterns[hits[0].0 as usize];
+            let Numbered { rule, leads, .. } = patterns[hits[0].0 as usize];
             // A match that holds for every daemon leaves nothing for its rivals.
             let is_beaten = self.matches[first..].iter().any(|earlier| {
                 let winner = &rules[earlier.rule];
@@ -125,14 +140,14 @@ impl<'c> Search<'c> {
                 [(_, Some(at)), ..] if leads => Start::From(*at),
                 _ => Start::From(0),
             };
-            if !is_beaten && let Some(kind) = self.try_pattern(record, rule, index, start) {
-                let details = self.shelf.put(&self.fields, &self.evidence);
+            if !is_beaten && let Some((kind, details)) = self.try_pattern(record, hits[0].0, start)
+            {
                 self.matches.push(Match { rule, kind, details });
             }
         }
         if self.matches.len() > first {
             self.records.push(MatchedRecord {
-                lines_before: self.line_breaks_before(text, range.start),
+                lines_before: line_breaks_before(text, range.start, &self.records),
                 range,
                 stamp: Stamp::of_first_line(record),
                 matches: first..self.matches.len(),
@@ -148,14 +163,13 @@ impl<'c> Search<'c> {
         }
     }
 
-    /// A match leaves its fields and evidence in `self`.
     fn try_pattern(
         &mut self,
-        record: &[u8],
-        rule: usize,
-        index: usize,
+        record: &'t [u8],
+        number: u32,
         start: Start,
-    ) -> Option<EventKind> {
+    ) -> Option<(EventKind, Shelved)> {
+        let Numbered { rule, index, .. } = self.catalogue.patterns[number as usize];
         let rule = &self.catalogue.rules[rule];
         let pattern = &rule.patterns[index];
         let found = self.find(pattern, record, start)?;
@@ -163,25 +177,40 @@ impl<'c> Search<'c> {
             return None;
         }
         self.evidence.clear();
-        match &rule.entry {
+        let signature = match &rule.entry {
+            Entry::Signature(signature) => signature,
             Entry::Fact(fact) => {
                 capture(record, &found, &fact.set, &mut self.fields);
                 if fact.quote {
                     excerpt::write(record, found.range(), &mut self.evidence);
                 }
-                Some(EventKind::Fact(fact.kind))
+                return Some((
+                    EventKind::Fact(fact.kind),
+                    self.shelf.put(&self.fields, &self.evidence),
+                ));
             }
-            Entry::Signature(signature) => {
-                capture(record, &found, &signature.set, &mut self.fields);
-                let mut worst = (found.range(), signature.rate(&mut self.fields));
-                if signature.measure.is_some() && matches!(start, Start::From(_)) {
-                    self.find_worse(record, signature, pattern, &mut worst);
-                }
-                let severity = worst.1?;
-                self.describe(record, signature, worst.0)?;
-                Some(EventKind::Finding(severity))
-            }
+        };
+        if signature.id == UNRECOGNISED {
+            layout::level(layout::first_line(record)).filter(|l| ["ERROR", "FATAL"].contains(l))?;
         }
+        let at = found.range().start;
+        let may_repeat =
+            |stamp: &&str| stamp.len() < at && signature.check.is_none() && !self.is_naive;
+        let stamp = layout::usual_stamp(record).filter(may_repeat);
+        let repeat = stamp.map(|stamp| (number, at, &record[stamp.len()..]));
+        if let Some(first) = repeat.and_then(|repeat| self.first_of.get(&repeat)) {
+            let Match { kind, details, .. } = &self.matches[*first];
+            return Some((*kind, self.shelf.put_again(details, stamp?)));
+        }
+        capture(record, &found, &signature.set, &mut self.fields);
+        let mut worst = (found.range(), signature.rate(&mut self.fields));
+        if signature.measure.is_some() && matches!(start, Start::From(_)) {
+            self.find_worse(record, signature, pattern, &mut worst);
+        }
+        let severity = worst.1?;
+        self.describe(record, signature, worst.0)?;
+        self.first_of.extend(repeat.map(|repeat| (repeat, self.matches.len())));
+        Some((EventKind::Finding(severity), self.shelf.put(&self.fields, &self.evidence)))
     }
 
     /// A GC log without timestamps puts many pauses in one record: the longest stands for it.
@@ -206,10 +235,6 @@ impl<'c> Search<'c> {
 
     /// Adds a finding's evidence, and the fields that it holds. None if it fails a last test.
     fn describe(&mut self, record: &[u8], signature: &Signature, at: Range<usize>) -> Option<()> {
-        let is_unknown = signature.id == UNRECOGNISED;
-        if is_unknown {
-            layout::level(layout::first_line(record)).filter(|l| ["ERROR", "FATAL"].contains(l))?;
-        }
         let better = match signature.check {
             Some(check) => checks::run(check, record, &mut self.fields)?.evidence,
             None => None,
@@ -218,10 +243,11 @@ impl<'c> Search<'c> {
             Some(evidence) => self.evidence.push_str(&cleaned(evidence.as_bytes())),
             None => excerpt::write(record, at, &mut self.evidence),
         }
-        if is_unknown {
+        if signature.id == UNRECOGNISED {
             self.fields.set("shape", excerpt::shape(&self.evidence));
         }
-        self.catalogue.common_fields.fill(&self.evidence, &mut self.fields);
+        let stamp = layout::usual_stamp(self.evidence.as_bytes()).map_or(0, str::len);
+        self.catalogue.common_fields.fill(&self.evidence[stamp..], &mut self.fields);
         Some(())
     }
 }

@@ -1,10 +1,10 @@
 //! A rule's regex: parsed at once for its literals, compiled on first use.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use regex_automata::meta::Regex;
-use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 use regex_syntax::hir::{Hir, HirKind};
@@ -18,7 +18,13 @@ const MAX_SOURCE: usize = 4096;
 const MAX_GROUPS: usize = 16;
 
 /// Where each group starts and ends. The first is the whole match.
-pub(super) type Slots = [Option<NonMaxUsize>; 2 * MAX_GROUPS];
+pub(super) type Slots = [Option<NonZeroU32>; 2 * MAX_GROUPS];
+
+/// A position as a slot holds it. Records are far shorter than 4 GiB, and slots are often copied.
+#[inline(always)]
+pub(super) fn slot(at: usize) -> Option<NonZeroU32> {
+    NonZeroU32::new((at + 1) as u32)
+}
 
 #[derive(Debug)]
 pub(crate) struct Pattern {
@@ -55,7 +61,8 @@ impl Found<'_> {
     }
 
     pub fn group(&self, index: usize) -> Option<Range<usize>> {
-        Some(self.slots[2 * index]?.get()..self.slots[2 * index + 1]?.get())
+        let at = |index: usize| Some(self.slots[index]?.get() as usize - 1);
+        Some(at(2 * index)?..at(2 * index + 1)?)
     }
 
     pub fn named(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
@@ -86,9 +93,9 @@ impl Pattern {
             Start::At(at) => Input::new(text).range(at..).anchored(Anchored::Yes),
             Start::From(at) => Input::new(text).range(at..),
         };
-        let mut found = Found { slots: Slots::default(), names: &prepared.names };
-        regex.search_slots(&input, &mut found.slots[..2 * regex.captures_len()])?;
-        Some(found)
+        let mut slots = [None; 2 * MAX_GROUPS];
+        regex.search_slots(&input, &mut slots[..2 * regex.captures_len()])?;
+        Some(Found { slots: slots.map(|at| slot(at?.get())), names: &prepared.names })
     }
 
     pub fn verify(&self) -> Result<(), String> {

@@ -10,14 +10,14 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::common::{GRAM, gram, is_common};
 use super::literals::Literal;
-use crate::bytes::starts_with;
+use crate::bytes::Fixed;
 
 /// aho-corasick alone is quicker for no more literals than this.
 const FEW: usize = 32;
 const STRIDE: usize = 4;
 pub(super) const LONG: usize = GRAM + STRIDE - 1;
-/// The table has a bit for each slot, and is so empty that most of its bytes are zero.
-const SLOTS: usize = 1 << 20;
+/// The table has a byte for each slot, and is so empty that most are zero.
+const SLOTS: usize = 1 << 17;
 /// Grams whose slots have the same first bits are kept together.
 const GROUPS: usize = 1 << 13;
 /// Four lookups are made at a time.
@@ -25,12 +25,24 @@ const STEP: usize = 4 * STRIDE;
 /// As many steps as a byte can count.
 const BLOCK: usize = 255 * STEP;
 
-type Table = [u8; SLOTS / 8];
+type Table = [u8; SLOTS];
+
+/// A gram sets four of the bits in its slot, so that few others with that slot pass for it.
+const MARKS: [u8; 64] = {
+    let (mut marks, mut count, mut byte) = ([0; 64], 0, 0_u8);
+    while count < marks.len() {
+        marks[count] = byte;
+        count += (byte.count_ones() == 4) as usize;
+        byte += 1;
+    }
+    marks
+};
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
 struct Needle {
     literal: Literal,
+    text: Fixed,
     patterns: Vec<u32>,
 }
 
@@ -62,7 +74,10 @@ impl Sieve {
             let index = *known.entry(literal.clone()).or_insert(needles.len());
             match needles.get_mut(index) {
                 Some(needle) => needle.patterns.push(pattern),
-                None => needles.push(Needle { literal, patterns: vec![pattern] }),
+                None => {
+                    let text = Fixed::new(&literal.bytes, literal.caseless);
+                    needles.push(Needle { literal, text, patterns: vec![pattern] });
+                }
             }
         }
         let are_many = needles.len() > FEW;
@@ -83,7 +98,7 @@ impl Sieve {
         let mut table = vec![0; if are_many { size_of::<Table>() } else { 0 }];
         let mut first_gram = vec![0; GROUPS + 1];
         for gram in &grams {
-            table[slot(gram.bytes) / 8] |= 1 << (slot(gram.bytes) % 8);
+            table[slot(gram.bytes)] |= mark(gram.bytes);
             first_gram[group(gram.bytes) + 1] += 1;
         }
         (0..GROUPS).for_each(|group| first_gram[group + 1] += first_gram[group]);
@@ -122,7 +137,7 @@ impl Sieve {
         while let Some(block) = text[at..].first_chunk::<{ BLOCK + STEP + GRAM }>() {
             let (mut steps, mut count) = ([0_u8; 256], 0_u8);
             for step in 0..(BLOCK / STEP) as u8 {
-                let bytes = places(step).map(|place| table[slot(gram(&block[place..])) / 8]);
+                let bytes = places(step).map(|place| table[slot(gram(&block[place..]))]);
                 steps[usize::from(count)] = step;
                 count += u8::from(bytes.into_iter().fold(0, |any, byte| any | byte) != 0);
             }
@@ -131,7 +146,7 @@ impl Sieve {
                 for step in steps {
                     for place in places(*step) {
                         hits[usize::from(count)] = place as u16;
-                        count += bit(table, gram(&block[place..]));
+                        count += u8::from(may_hold(table, gram(&block[place..])));
                     }
                 }
                 for hit in &hits[..usize::from(count)] {
@@ -141,7 +156,7 @@ impl Sieve {
             at += BLOCK;
         }
         for at in (at..text.len().saturating_sub(GRAM - 1)).step_by(STRIDE) {
-            if bit(table, gram(&text[at..])) != 0 {
+            if may_hold(table, gram(&text[at..])) {
                 self.confirm(text, at, found);
             }
         }
@@ -154,8 +169,8 @@ impl Sieve {
         let group = self.first_gram[group] as usize..self.first_gram[group + 1] as usize;
         for gram in self.grams[group].iter().filter(|gram| gram.bytes == bytes) {
             if let Some(start) = at.checked_sub(gram.offset as usize) {
-                let Needle { literal, patterns } = &self.long[gram.needle as usize];
-                if literal.is_at(text, start) {
+                let Needle { text: literal, patterns, .. } = &self.long[gram.needle as usize];
+                if literal.starts(&text[start..]) {
                     // A gram lies anywhere in its literal, so one found just now may start later.
                     let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
                     patterns.iter().for_each(|pattern| found.insert(place, (start, *pattern)));
@@ -169,7 +184,7 @@ impl Sieve {
         // A leftmost search hides literals that overlap, so look at each start for all of them.
         while let Some(hit) = self.short_search.find(&text[from..]) {
             let start = from + hit.start();
-            for needle in self.short.iter().filter(|needle| needle.literal.is_at(text, start)) {
+            for needle in self.short.iter().filter(|needle| needle.text.starts(&text[start..])) {
                 found.extend(needle.patterns.iter().map(|pattern| (start, *pattern)));
             }
             from = start + 1;
@@ -177,27 +192,24 @@ impl Sieve {
     }
 }
 
-impl Literal {
-    #[inline]
-    fn is_at(&self, text: &[u8], start: usize) -> bool {
-        let rest = &text[start..];
-        match self.caseless {
-            true => {
-                rest.get(..self.bytes.len()).is_some_and(|it| it.eq_ignore_ascii_case(&self.bytes))
-            }
-            false => starts_with(rest, &self.bytes),
-        }
-    }
+#[inline(always)]
+fn hash(gram: u64) -> u64 {
+    gram.wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 #[inline(always)]
 fn slot(gram: u64) -> usize {
-    (gram.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOTS.ilog2())) as usize
+    (hash(gram) >> (64 - SLOTS.ilog2())) as usize
 }
 
 #[inline(always)]
-fn bit(table: &Table, gram: u64) -> u8 {
-    table[slot(gram) / 8] >> (slot(gram) % 8) & 1
+fn mark(gram: u64) -> u8 {
+    MARKS[(hash(gram) >> 40) as usize % MARKS.len()]
+}
+
+#[inline(always)]
+fn may_hold(table: &Table, gram: u64) -> bool {
+    mark(gram) & !table[slot(gram)] == 0
 }
 
 #[inline(always)]

@@ -9,11 +9,10 @@ use std::ops::RangeInclusive;
 
 use memchr::memmem::Finder;
 use regex_automata::util::look::{Look, LookMatcher};
-use regex_automata::util::primitives::NonMaxUsize;
 use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 
-use super::pattern::{Slots, Start};
-use crate::bytes::starts_with;
+use super::pattern::{Slots, Start, slot};
+use crate::bytes::{self, Fixed};
 
 /// Also bounds the depth of the stack, since a walk only ever moves on to a later step.
 const MAX_STEPS: usize = 300;
@@ -25,7 +24,7 @@ type ByteSet = [bool; 256];
 
 #[derive(Debug)]
 enum Step {
-    Text(Box<[u8]>),
+    Text(Fixed, Box<[u8]>),
     Run(Box<Run>),
     Look(Look),
     /// Note the position in this slot.
@@ -42,8 +41,8 @@ enum Step {
 #[derive(Clone, Debug)]
 struct Run {
     class: ByteSet,
-    /// The bytes that are not in the class, if so few that a vectorised search can find them.
-    stops: Option<(u8, u8)>,
+    /// The same, for many bytes at a time.
+    ranges: bytes::Class,
     min: usize,
     max: usize,
     greedy: bool,
@@ -81,7 +80,7 @@ impl Walk {
         for at in (0..steps.len()).rev() {
             let union = |a: &ByteSet, b: &ByteSet| std::array::from_fn(|byte| a[byte] | b[byte]);
             firsts[at] = match &mut steps[at] {
-                Step::Text(text) => std::array::from_fn(|byte| byte == usize::from(text[0])),
+                Step::Text(_, text) => std::array::from_fn(|byte| byte == usize::from(text[0])),
                 Step::Run(run) => {
                     run.next = firsts[at + 1];
                     run.may_back_up = (0..256).any(|byte| run.class[byte] && run.next[byte]);
@@ -124,7 +123,7 @@ impl Opening {
         for step in steps {
             match step {
                 Step::Mark(_) | Step::Look(_) => {}
-                Step::Text(text) if offset == 0 => {
+                Step::Text(_, text) if offset == 0 => {
                     return Opening::Text(Box::new(Finder::new(text).into_owned()));
                 }
                 Step::Run(run) if LONG_RUN.contains(&run.min) => {
@@ -158,7 +157,9 @@ impl Opening {
 fn add(regex: &Hir, steps: &mut Vec<Step>) -> Option<()> {
     match regex.kind() {
         HirKind::Empty => {}
-        HirKind::Literal(literal) => steps.push(Step::Text(literal.0.clone())),
+        HirKind::Literal(literal) => {
+            steps.push(Step::Text(Fixed::new(&literal.0, false), literal.0.clone()))
+        }
         HirKind::Class(_) => steps.push(run(regex, 1, Some(1), true)?),
         HirKind::Look(look) => steps.push(Step::Look(Look::from_repr(look.as_repr())?)),
         HirKind::Concat(parts) => parts.iter().try_for_each(|part| add(part, steps))?,
@@ -198,8 +199,8 @@ fn add_choice<'h>(
         steps[fork] = Step::Either(Box::new([true; 256]), steps.len());
     }
     for step in &mut steps[first..] {
-        if let Step::Mark(slot) = *step {
-            *step = Step::MarkForNow(slot);
+        if let Step::Mark(index) = *step {
+            *step = Step::MarkForNow(index);
         }
     }
     for exit in exits {
@@ -210,23 +211,22 @@ fn add_choice<'h>(
 
 /// None unless `of` matches exactly one byte.
 fn run(of: &Hir, min: u32, max: Option<u32>, greedy: bool) -> Option<Step> {
-    let bytes: Vec<u8> = match of.kind() {
-        HirKind::Literal(literal) if literal.0.len() == 1 => literal.0.to_vec(),
+    let ranges: Vec<(u8, u8)> = match of.kind() {
+        HirKind::Literal(literal) if literal.0.len() == 1 => vec![(literal.0[0], literal.0[0])],
         HirKind::Class(class) => {
             let class = match class {
                 Class::Bytes(class) => class.clone(),
                 Class::Unicode(class) => class.to_byte_class()?,
             };
-            class.iter().flat_map(|range| range.start()..=range.end()).collect()
+            class.iter().map(|range| (range.start(), range.end())).collect()
         }
         _ => return None,
     };
     let mut class = [false; 256];
-    bytes.iter().for_each(|byte| class[usize::from(*byte)] = true);
-    let others = || (0..=255).filter(|byte| !class[usize::from(*byte)]);
+    ranges.iter().for_each(|&(first, last)| class[first.into()..=last.into()].fill(true));
     Some(Step::Run(Box::new(Run {
         class,
-        stops: others().next().zip(others().next_back()).filter(|_| bytes.len() >= 254),
+        ranges: bytes::Class::new(ranges),
         min: min as usize,
         max: max.map_or(usize::MAX, |max| max as usize),
         greedy,
@@ -236,23 +236,6 @@ fn run(of: &Hir, min: u32, max: Option<u32>, greedy: bool) -> Option<Step> {
 }
 
 impl Run {
-    /// How long the run at the front of `text` can be.
-    #[inline]
-    fn longest(&self, text: &[u8]) -> usize {
-        let text = &text[..text.len().min(self.max)];
-        if let Some((a, b)) = self.stops {
-            return memchr::memchr2(a, b, text).unwrap_or(text.len());
-        }
-        let mut length = 0;
-        for bytes in text.as_chunks::<8>().0 {
-            match bytes.iter().position(|byte| !self.holds(*byte)) {
-                Some(more) => return length + more,
-                None => length += bytes.len(),
-            }
-        }
-        length + text[length..].iter().take_while(|byte| self.holds(**byte)).count()
-    }
-
     #[inline(always)]
     fn holds(&self, byte: u8) -> bool {
         self.class[usize::from(byte)]
@@ -261,6 +244,12 @@ impl Run {
 
 fn may_come(first: &ByteSet, text: &[u8]) -> bool {
     text.first().is_none_or(|byte| first[usize::from(*byte)])
+}
+
+/// Inlined, its many cases would be prepared for at every step.
+#[inline(never)]
+fn holds_at(look: Look, text: &[u8], at: usize) -> bool {
+    LookMatcher::new().matches(look, text, at)
 }
 
 struct Walker<'a> {
@@ -273,7 +262,7 @@ struct Walker<'a> {
 
 impl Walker<'_> {
     fn start_at(&mut self, at: usize) -> Result<bool, GaveUp> {
-        self.slots[0] = NonMaxUsize::new(at);
+        self.slots[0] = slot(at);
         self.walk(0, at)
     }
 
@@ -285,17 +274,16 @@ impl Walker<'_> {
     /// Whether the steps from `step` on match the text from `at` on.
     fn walk(&mut self, mut step: usize, mut at: usize) -> Result<bool, GaveUp> {
         self.spend(1)?;
+        let Walker { steps, text, .. } = *self;
         loop {
-            let rest = &self.text[at..];
+            let rest = &text[at..];
             step += 1;
-            match &self.steps[step - 1] {
-                Step::Text(text) if starts_with(rest, text) => {
-                    at += text.len();
-                }
-                Step::Look(look) if LookMatcher::new().matches(*look, self.text, at) => {}
-                Step::Text(_) | Step::Look(_) => return Ok(false),
+            match &steps[step - 1] {
+                Step::Text(fixed, _) if fixed.starts(rest) => at += fixed.length,
+                Step::Look(look) if holds_at(*look, text, at) => {}
+                Step::Text(..) | Step::Look(_) => return Ok(false),
                 Step::Run(run) => {
-                    let longest = run.longest(rest);
+                    let longest = run.ranges.run(rest, run.max);
                     self.spend(longest)?;
                     if longest < run.min {
                         return Ok(false);
@@ -304,12 +292,12 @@ impl Walker<'_> {
                     }
                     at += longest;
                 }
-                Step::Mark(slot) => self.slots[*slot] = NonMaxUsize::new(at),
-                Step::MarkForNow(slot) => {
-                    let before = std::mem::replace(&mut self.slots[*slot], NonMaxUsize::new(at));
+                Step::Mark(index) => self.slots[*index] = slot(at),
+                Step::MarkForNow(index) => {
+                    let before = std::mem::replace(&mut self.slots[*index], slot(at));
                     let matches = self.walk(step, at)?;
                     if !matches {
-                        self.slots[*slot] = before;
+                        self.slots[*index] = before;
                     }
                     return Ok(matches);
                 }
@@ -318,7 +306,7 @@ impl Walker<'_> {
                 }
                 Step::Either(_, to) | Step::Jump(to) => step = *to,
                 Step::Done => {
-                    self.slots[1] = NonMaxUsize::new(at);
+                    self.slots[1] = slot(at);
                     return Ok(true);
                 }
             }

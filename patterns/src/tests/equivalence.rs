@@ -23,8 +23,11 @@ fn random_log(rng: &mut Rng, samples: &[&str]) -> Vec<u8> {
             4 => record.extend(samples[rng.usize(..samples.len())].as_bytes()),
             _ => {}
         }
-        log.extend(record);
-        log.push(b'\n');
+        record.push(b'\n');
+        log.extend(&record);
+        if rng.u8(..4) == 0 {
+            log.extend(String::from_utf8_lossy(&record).replacen(":00", ":07", 1).bytes());
+        }
     }
     log.truncate(log.len() - rng.usize(..2));
     log
