@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::catalogue::{Catalogue, Entry, Numbered};
 use crate::fields::{Shelf, Shelved};
@@ -117,7 +117,7 @@ impl<'c, 't> Search<'c, 't> {
             records: Vec::with_capacity(hits),
             matches: Vec::with_capacity(hits),
             shelf: Shelf::with_room_for(hits / 2),
-            first_of: HashMap::default(),
+            first_of: HashMap::with_capacity(hits / 4),
             fields: Fields::default(),
             evidence: String::new(),
         }

@@ -249,7 +249,11 @@ impl Reader {
             event.fields.set("after", previous.0.to_string());
         }
         (event.kind, event.line, event.time, event.last) = (found.kind, line, time, time);
-        event.rule = self.catalogue.rules[found.rule].id.clone();
+        // Threads share the count of an id's owners, which makes it slow to change.
+        let id = &self.catalogue.rules[found.rule].id;
+        if !Arc::ptr_eq(&event.rule, id) {
+            event.rule = id.clone();
+        }
         match self.origin_in_line(piece, record) {
             Some(origin) => event.origin = Arc::new(origin),
             None if Arc::ptr_eq(&event.origin, &self.state.origin) => {}

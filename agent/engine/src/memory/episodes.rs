@@ -97,21 +97,18 @@ impl Episode {
     }
 
     fn absorb(&mut self, event: &Event) {
-        let evidence = Evidence {
-            file: event.origin.file.clone(),
-            line: event.line,
-            text: event.text.clone(),
-            time: event.time,
-            node: event.origin.node.clone(),
-        };
-        if event.fields.number("value") > self.fields.number("value") {
+        let is_worst = event.fields.number("value") > self.fields.number("value");
+        // It takes the place of the last, and its memory.
+        let mut evidence =
+            self.evidence.drain(self.evidence.len().min(1)..).next().unwrap_or_default();
+        evidence.file.clone_from(&event.origin.file);
+        evidence.text.clone_from(&event.text);
+        evidence.node.clone_from(&event.origin.node);
+        (evidence.line, evidence.time) = (event.line, event.time);
+        if is_worst {
             self.fields = event.fields.clone();
-            self.evidence.insert(0, evidence);
-        } else {
-            self.evidence.truncate(1);
-            self.evidence.push(evidence);
         }
-        self.evidence.truncate(2);
+        self.evidence.insert(if is_worst { 0 } else { self.evidence.len() }, evidence);
         if self.lines.len() < MAX_NAMES {
             self.lines.push(event.line);
         }
