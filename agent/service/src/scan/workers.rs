@@ -32,8 +32,8 @@ struct Queue<'a> {
     next: u64,
     /// Missing while a thread is using it. That thread goes on until no piece is due.
     take: Option<Take<'a>>,
-    /// By worker.
-    spare_buffers: Vec<Vec<Vec<u8>>>,
+    /// With the worker that filled each last.
+    spare_buffers: Vec<(usize, Vec<u8>)>,
 }
 
 struct Done {
@@ -55,7 +55,7 @@ pub fn run(
         waiting_bytes: 0,
         next: 0,
         take: Some(take),
-        spare_buffers: vec![Vec::new(); threads],
+        spare_buffers: Vec::new(),
     };
     let workers = &Workers {
         catalogue,
@@ -84,13 +84,13 @@ impl Workers<'_> {
         }
     }
 
-    /// Waits while too much is waiting.
+    /// One that is still in the worker's cache, if it can be. Waits while too much is waiting.
     fn buffer_for(&self, worker: usize) -> Vec<u8> {
-        let queue =
-            self.has_room.wait_while(lock(&self.queue), |queue| queue.waiting_bytes > MOST_WAITING);
-        queue.unwrap_or_else(PoisonError::into_inner).spare_buffers[worker]
-            .pop()
-            .unwrap_or_default()
+        let is_full = |queue: &mut Queue| queue.waiting_bytes > MOST_WAITING;
+        let queue = self.has_room.wait_while(lock(&self.queue), is_full);
+        let spare = &mut queue.unwrap_or_else(PoisonError::into_inner).spare_buffers;
+        let own = spare.iter().rposition(|(last, _)| *last == worker);
+        if spare.is_empty() { Vec::new() } else { spare.remove(own.unwrap_or(0)).1 }
     }
 
     fn hand_in(&self, number: u64, done: Done) {
@@ -103,7 +103,7 @@ impl Workers<'_> {
             take(begin, &searched);
             let (room, buffer) = (searched.piece.room(), { searched }.piece.into_buffer());
             queue = lock(&self.queue);
-            queue.spare_buffers[worker].push(buffer);
+            queue.spare_buffers.push((worker, buffer));
             if queue.waiting_bytes > MOST_WAITING {
                 self.has_room.notify_all();
             }
