@@ -95,6 +95,7 @@ fn parse_number(text: &str) -> Option<f64> {
 }
 
 /// The fields and evidence of many matches, end to end, so that none needs memory of its own.
+#[derive(Default)]
 pub(crate) struct Shelf {
     text: String,
     entries: Vec<Entry>,
@@ -109,11 +110,9 @@ pub(crate) struct Shelved {
 }
 
 impl Shelf {
-    pub fn with_room_for(matches: usize) -> Shelf {
-        Shelf {
-            text: String::with_capacity(200 * matches),
-            entries: Vec::with_capacity(3 * matches),
-        }
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.entries.clear();
     }
 
     pub fn put(&mut self, fields: &Fields, evidence: &str) -> Shelved {

@@ -16,10 +16,17 @@ use crate::{EventKind, Fields, Severity, Signature, checks, excerpt};
 pub const UNRECOGNISED: &str = "unrecognised-errors";
 /// No capture is longer than this: a name cannot be, and a reason need not be.
 const MAX_FIELD: usize = 300;
+/// How many distinct findings a troubled piece tends to have.
+const USUAL_FINDINGS: usize = 200;
 
 /// A piece with the matches in it, for `Reader::take`.
 pub struct Searched<'a> {
     pub piece: Piece<'a>,
+    pub found: Matches,
+}
+
+#[derive(Default)]
+pub struct Matches {
     pub(crate) records: Vec<MatchedRecord>,
     pub(crate) matches: Vec<Match>,
     pub(crate) shelf: Shelf,
@@ -30,7 +37,7 @@ pub(crate) struct MatchedRecord {
     pub range: Range<usize>,
     pub lines_before: u64,
     pub stamp: Option<Stamp>,
-    /// Its part of `Searched::matches`, the most specific first.
+    /// Its part of `Matches::matches`, the most specific first.
     pub matches: Range<usize>,
 }
 
@@ -46,18 +53,6 @@ type Candidate = (u32, Option<usize>);
 /// A pattern's number, where it matched, and the record after its timestamp.
 type Repeat<'t> = (u32, usize, &'t [u8]);
 
-impl<'a> Searched<'a> {
-    fn new(
-        piece: Piece<'a>,
-        records: Vec<MatchedRecord>,
-        matches: Vec<Match>,
-        shelf: Shelf,
-    ) -> Self {
-        let line_breaks = line_breaks_before(piece.text(), piece.text().len(), &records);
-        Searched { piece, records, matches, shelf, line_breaks }
-    }
-}
-
 fn line_breaks_before(text: &[u8], at: usize, records: &[MatchedRecord]) -> u64 {
     let (from, known) = records.last().map_or((0, 0), |last| (last.range.start, last.lines_before));
     known + layout::line_breaks(&text[from..at])
@@ -65,8 +60,13 @@ fn line_breaks_before(text: &[u8], at: usize, records: &[MatchedRecord]) -> u64 
 
 impl Catalogue {
     pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
+        self.search_reusing(piece, Matches::default())
+    }
+
+    /// As `search`, in the memory of an earlier one.
+    pub fn search_reusing<'a>(&self, piece: Piece<'a>, spare: Matches) -> Searched<'a> {
         let hits = self.sieve.candidates(piece.text());
-        let mut search = Search::new(self, hits.len());
+        let mut search = Search::new(self, spare);
         let (mut rest, mut floor, mut candidates) = (&hits[..], 0, Vec::new());
         while let Some((first_hit, _)) = rest.first() {
             let range = piece.record_at(*first_hit, floor);
@@ -79,18 +79,16 @@ impl Catalogue {
             floor = range.end;
             search.try_record(piece.text(), range, &candidates);
         }
-        let Search { records, matches, shelf, .. } = search;
-        Searched::new(piece, records, matches, shelf)
+        Searched { found: search.finish(piece.text()), piece }
     }
 
     /// Gives every pattern and every record to the regex crate. It is slow and plainly right, so
     /// tests hold `search` to it.
     pub fn search_naively<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let mut search = Search { is_naive: true, ..Search::new(self, 0) };
+        let mut search = Search { is_naive: true, ..Search::new(self, Matches::default()) };
         let all: Vec<Candidate> = (0..self.patterns.len() as u32).map(|n| (n, None)).collect();
         piece.records().for_each(|range| search.try_record(piece.text(), range, &all));
-        let Search { records, matches, shelf, .. } = search;
-        Searched::new(piece, records, matches, shelf)
+        Searched { found: search.finish(piece.text()), piece }
     }
 }
 
@@ -108,19 +106,27 @@ struct Search<'c, 't> {
 }
 
 impl<'c, 't> Search<'c, 't> {
-    fn new(catalogue: &'c Catalogue, hits: usize) -> Self {
-        // Few hits are in vain, unless one record is full of them.
-        let hits = hits.min(4096);
+    fn new(catalogue: &'c Catalogue, spare: Matches) -> Self {
+        let Matches { mut records, mut matches, mut shelf, .. } = spare;
+        records.clear();
+        matches.clear();
+        shelf.clear();
         Search {
             catalogue,
             is_naive: false,
-            records: Vec::with_capacity(hits),
-            matches: Vec::with_capacity(hits),
-            shelf: Shelf::with_room_for(hits / 2),
-            first_of: HashMap::with_capacity(hits / 4),
+            records,
+            matches,
+            shelf,
+            first_of: HashMap::with_capacity(USUAL_FINDINGS),
             fields: Fields::default(),
             evidence: String::new(),
         }
+    }
+
+    fn finish(self, text: &[u8]) -> Matches {
+        let Search { records, matches, shelf, .. } = self;
+        let line_breaks = line_breaks_before(text, text.len(), &records);
+        Matches { records, matches, shelf, line_breaks }
     }
 
     fn try_record(&mut self, text: &'t [u8], range: Range<usize>, candidates: &[Candidate]) {

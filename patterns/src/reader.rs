@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, Clock, Cutter, End, Piece, Stamp};
-use crate::matcher::{Match, MatchedRecord, Searched};
+use crate::matcher::{Match, MatchedRecord, Matches, Searched};
 use crate::{Catalogue, Daemon, Event, EventKind, FactKind, Fields, Origin, Time, clean, host_of};
 
 #[derive(Clone, Debug)]
@@ -110,7 +110,7 @@ impl Reader {
     /// The last step of `read`, for callers who cut and search on other threads. Pieces must come
     /// in the order of the file. Events are only lent, since few need to be kept.
     pub fn take(&mut self, searched: &Searched, emit: &mut dyn FnMut(&Event)) {
-        let Searched { piece, records, line_breaks, .. } = searched;
+        let Searched { piece, found: Matches { records, matches, line_breaks, .. } } = searched;
         let Some(last_byte) = piece.text().len().checked_sub(1) else { return };
         let (last_start, time_before) = (piece.record_start(last_byte, 0), self.state.time);
         let mut timed_up_to = 0;
@@ -121,7 +121,7 @@ impl Reader {
         for record in records {
             last_is_open |= record.range.start == last_start;
             let previous = self.open_record(searched, record, &mut timed_up_to, &mut counted);
-            for found in &searched.matches[record.matches.clone()] {
+            for found in &matches[record.matches.clone()] {
                 if self.counts(found.rule, &mut counted) {
                     self.describe(searched, record, found, previous, &mut event);
                     emit(&event);
@@ -168,7 +168,8 @@ impl Reader {
     /// Every record in `bytes`, matched or not.
     pub fn records(&mut self, bytes: &[u8]) -> Vec<Record> {
         let (_, piece) = self.state.cutter.cut(bytes, End::Final);
-        let Searched { piece, records: matched, matches, .. } = self.catalogue.search(piece);
+        let Searched { piece, found } = self.catalogue.search(piece);
+        let Matches { records: matched, matches, .. } = found;
         let mut matched = matched.into_iter().peekable();
         let mut records = Vec::new();
         for range in piece.records() {
@@ -195,7 +196,7 @@ impl Reader {
     /// Makes `record` the open one, unless it goes on with that. Returns the log's time before it.
     fn open_record(
         &mut self,
-        Searched { piece, matches, .. }: &Searched,
+        Searched { piece, found: Matches { matches, .. } }: &Searched,
         record: &MatchedRecord,
         timed_up_to: &mut usize,
         counted: &mut Vec<usize>,
@@ -231,7 +232,7 @@ impl Reader {
     /// Makes `event` that of a match in the open record.
     fn describe(
         &mut self,
-        Searched { piece, shelf, .. }: &Searched,
+        Searched { piece, found: Matches { shelf, .. } }: &Searched,
         record: &MatchedRecord,
         found: &Match,
         previous: Option<Time>,

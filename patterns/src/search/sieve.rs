@@ -133,7 +133,7 @@ impl Sieve {
     /// passes have none: each writes down every place, and moves on in its list only if it fits.
     fn find_long(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
         let Some(table) = self.table.first_chunk() else { return };
-        let mut at = 0;
+        let (mut at, mut suspects) = (0, Vec::with_capacity(text.len() / 128));
         while let Some(block) = text[at..].first_chunk::<{ BLOCK + STEP + GRAM }>() {
             let (mut steps, mut count) = ([0_u8; 256], 0_u8);
             for step in 0..(BLOCK / STEP) as u8 {
@@ -149,20 +149,17 @@ impl Sieve {
                         count += u8::from(may_hold(table, gram(&block[place..])));
                     }
                 }
-                for hit in &hits[..usize::from(count)] {
-                    self.confirm(text, at + usize::from(*hit), found);
-                }
+                suspects
+                    .extend(hits[..usize::from(count)].iter().map(|hit| at + usize::from(*hit)));
             }
             at += BLOCK;
         }
-        for at in (at..text.len().saturating_sub(GRAM - 1)).step_by(STRIDE) {
-            if may_hold(table, gram(&text[at..])) {
-                self.confirm(text, at, found);
-            }
-        }
+        let rest = (at..text.len().saturating_sub(GRAM - 1)).step_by(STRIDE);
+        suspects.extend(rest.filter(|at| may_hold(table, gram(&text[*at..]))));
+        // Only now, when the table no longer pushes the needles out of the cache.
+        suspects.into_iter().for_each(|at| self.confirm(text, at, found));
     }
 
-    #[inline(never)]
     fn confirm(&self, text: &[u8], at: usize, found: &mut Vec<(usize, u32)>) {
         let bytes = gram(&text[at..]);
         let group = group(bytes);

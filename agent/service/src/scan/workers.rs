@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use regionwatch_patterns::{Catalogue, Searched};
+use regionwatch_patterns::{Catalogue, Matches, Searched};
 
 use super::feed::{Begin, Feed};
 
@@ -32,8 +32,15 @@ struct Queue<'a> {
     next: u64,
     /// Missing while a thread is using it. That thread goes on until no piece is due.
     take: Option<Take<'a>>,
-    /// With the worker that filled each last.
-    spare_buffers: Vec<(usize, Vec<u8>)>,
+    spares: Vec<Spare>,
+}
+
+/// The memory of a piece that has been taken.
+#[derive(Default)]
+struct Spare {
+    buffer: Vec<u8>,
+    matches: Matches,
+    worker: usize,
 }
 
 struct Done {
@@ -55,7 +62,7 @@ pub fn run(
         waiting_bytes: 0,
         next: 0,
         take: Some(take),
-        spare_buffers: Vec::new(),
+        spares: Vec::new(),
     };
     let workers = &Workers {
         catalogue,
@@ -73,24 +80,25 @@ pub fn run(
 impl Workers<'_> {
     fn work(&self, worker: usize) -> Option<()> {
         loop {
-            let buffer = self.buffer_for(worker);
+            let Spare { buffer, matches, .. } = self.spare_for(worker);
             let mut feed = lock(&self.feed);
             let (begin, piece) = feed.0.next(buffer)?;
             let ((done, total), number) = (feed.0.progress(), feed.1);
             feed.1 += 1;
             drop(feed);
             (self.progress)(done, total);
-            self.hand_in(number, Done { begin, searched: self.catalogue.search(piece), worker });
+            let searched = self.catalogue.search_reusing(piece, matches);
+            self.hand_in(number, Done { begin, searched, worker });
         }
     }
 
     /// One that is still in the worker's cache, if it can be. Waits while too much is waiting.
-    fn buffer_for(&self, worker: usize) -> Vec<u8> {
+    fn spare_for(&self, worker: usize) -> Spare {
         let is_full = |queue: &mut Queue| queue.waiting_bytes > MOST_WAITING;
         let queue = self.has_room.wait_while(lock(&self.queue), is_full);
-        let spare = &mut queue.unwrap_or_else(PoisonError::into_inner).spare_buffers;
-        let own = spare.iter().rposition(|(last, _)| *last == worker);
-        if spare.is_empty() { Vec::new() } else { spare.remove(own.unwrap_or(0)).1 }
+        let spares = &mut queue.unwrap_or_else(PoisonError::into_inner).spares;
+        let own = spares.iter().rposition(|spare| spare.worker == worker);
+        if spares.is_empty() { Spare::default() } else { spares.remove(own.unwrap_or(0)) }
     }
 
     fn hand_in(&self, number: u64, done: Done) {
@@ -101,9 +109,10 @@ impl Workers<'_> {
         while let Some(Done { begin, searched, worker }) = queue.pop_due() {
             drop(queue);
             take(begin, &searched);
-            let (room, buffer) = (searched.piece.room(), { searched }.piece.into_buffer());
+            let Searched { piece, found: matches } = searched;
+            let room = piece.room();
             queue = lock(&self.queue);
-            queue.spare_buffers.push((worker, buffer));
+            queue.spares.push(Spare { buffer: piece.into_buffer(), matches, worker });
             if queue.waiting_bytes > MOST_WAITING {
                 self.has_room.notify_all();
             }
