@@ -16,27 +16,15 @@ use crate::bytes::Fixed;
 const FEW: usize = 32;
 const STRIDE: usize = 4;
 pub(super) const LONG: usize = GRAM + STRIDE - 1;
-/// The table has a byte for each slot, and is so empty that most are zero.
-const SLOTS: usize = 1 << 17;
+/// Few enough for a core's nearest caches, and enough that few lookups pass by chance.
+const SLOTS: usize = 1 << 14;
 /// Grams whose slots have the same first bits are kept together.
 const GROUPS: usize = 1 << 13;
-/// Four lookups are made at a time.
-const STEP: usize = 4 * STRIDE;
-/// As many steps as a byte can count.
-const BLOCK: usize = 255 * STEP;
+/// So many bytes are looked up between two checks of the text's length.
+const BLOCK: usize = 16 * STRIDE;
 
-type Table = [u8; SLOTS];
-
-/// A gram sets four of the bits in its slot, so that few others with that slot pass for it.
-const MARKS: [u8; 64] = {
-    let (mut marks, mut count, mut byte) = ([0; 64], 0, 0_u8);
-    while count < marks.len() {
-        marks[count] = byte;
-        count += (byte.count_ones() == 4) as usize;
-        byte += 1;
-    }
-    marks
-};
+/// A Bloom filter: each gram clears the bits of its mark in its slot.
+type Table = [u32; SLOTS];
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
@@ -57,7 +45,7 @@ struct Gram {
 #[derive(Debug)]
 pub(crate) struct Sieve {
     long: Vec<Needle>,
-    table: Vec<u8>,
+    table: Vec<u32>,
     /// Sorted by their slot, with the index of the first in each group.
     grams: Vec<Gram>,
     first_gram: Vec<u32>,
@@ -95,10 +83,10 @@ impl Sieve {
         }
         grams.sort_by_key(|gram| slot(gram.bytes));
         grams.shrink_to_fit();
-        let mut table = vec![0; if are_many { size_of::<Table>() } else { 0 }];
+        let mut table = vec![u32::MAX; if are_many { SLOTS } else { 0 }];
         let mut first_gram = vec![0; GROUPS + 1];
         for gram in &grams {
-            table[slot(gram.bytes)] |= mark(gram.bytes);
+            table[slot(gram.bytes)] &= !mark(gram.bytes);
             first_gram[group(gram.bytes) + 1] += 1;
         }
         (0..GROUPS).for_each(|group| first_gram[group + 1] += first_gram[group]);
@@ -129,28 +117,14 @@ impl Sieve {
         self.short.iter().map(|needle| &needle.literal)
     }
 
-    /// The branches that a processor guesses wrong cost more than the lookups, so the first two
-    /// passes have none: each writes down every place, and moves on in its list only if it fits.
     fn find_long(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
         let Some(table) = self.table.first_chunk() else { return };
         let (mut at, mut suspects) = (0, Vec::with_capacity(text.len() / 128));
-        while let Some(block) = text[at..].first_chunk::<{ BLOCK + STEP + GRAM }>() {
-            let (mut steps, mut count) = ([0_u8; 256], 0_u8);
-            for step in 0..(BLOCK / STEP) as u8 {
-                let bytes = places(step).map(|place| table[slot(gram(&block[place..]))]);
-                steps[usize::from(count)] = step;
-                count += u8::from(bytes.into_iter().fold(0, |any, byte| any | byte) != 0);
-            }
-            for steps in steps[..usize::from(count)].chunks(32) {
-                let (mut hits, mut count) = ([0_u16; 256], 0_u8);
-                for step in steps {
-                    for place in places(*step) {
-                        hits[usize::from(count)] = place as u16;
-                        count += u8::from(may_hold(table, gram(&block[place..])));
-                    }
+        while let Some(block) = text[at..].first_chunk::<{ BLOCK + GRAM }>() {
+            for place in (0..BLOCK / STRIDE).map(|step| step * STRIDE) {
+                if may_hold(table, gram(&block[place..])) {
+                    note(&mut suspects, at + place);
                 }
-                suspects
-                    .extend(hits[..usize::from(count)].iter().map(|hit| at + usize::from(*hit)));
             }
             at += BLOCK;
         }
@@ -189,6 +163,13 @@ impl Sieve {
     }
 }
 
+/// Kept out of the loop, which then needs few registers.
+#[cold]
+#[inline(never)]
+fn note(suspects: &mut Vec<usize>, at: usize) {
+    suspects.push(at)
+}
+
 #[inline(always)]
 fn hash(gram: u64) -> u64 {
     gram.wrapping_mul(0x9E37_79B9_7F4A_7C15)
@@ -200,18 +181,13 @@ fn slot(gram: u64) -> usize {
 }
 
 #[inline(always)]
-fn mark(gram: u64) -> u8 {
-    MARKS[(hash(gram) >> 40) as usize % MARKS.len()]
+fn mark(gram: u64) -> u32 {
+    hash(gram) as u32
 }
 
 #[inline(always)]
 fn may_hold(table: &Table, gram: u64) -> bool {
-    mark(gram) & !table[slot(gram)] == 0
-}
-
-#[inline(always)]
-fn places(step: u8) -> [usize; STEP / STRIDE] {
-    std::array::from_fn(|index| usize::from(step) * STEP + index * STRIDE)
+    mark(gram) & table[slot(gram)] == 0
 }
 
 fn group(gram: u64) -> usize {
