@@ -72,18 +72,24 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
             &at(input),
         ])
     };
+    // On a shared machine two cores are not always worth twice one. Two scans that share nothing
+    // show the best ratio that there was to be had.
+    let twice = r#"taskset -c 0 "$@" & taskset -c 1 "$@" && wait $!"#;
+    let pair =
+        |input: &str| line(&[&"sh", &"-c", &twice, &"sh", &binary, &"scan", &"--json", &at(input)]);
     println!(
         "Medians of {RUNS} runs, taken in turn. Real logs: {} MB.\n",
         all.len() * copies / 1_000_000
     );
     println!(
-        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Peak memory |"
+        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Two separate scans | Peak memory |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|");
     for input in ["many", "big.log", "quiet.log", "storm.log"] {
-        let [peer, one, two] = medians([rg(input), scan("0", input), scan("0,1", input)], RUNS)?;
+        let [peer, one, two, pair] =
+            medians([rg(input), scan("0", input), scan("0,1", input), pair(input)], RUNS)?;
         println!(
-            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.0} MiB |",
+            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.2} | {:.0} MiB |",
             peer.cpu,
             one.cpu,
             two.cpu,
@@ -92,16 +98,10 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
             one.wall,
             two.wall,
             two.wall / one.wall,
+            pair.wall / 2.0 / one.wall,
             two.peak_mib
         );
     }
-
-    // On a shared machine two cores are not always worth twice one. This shows what they were worth.
-    let twice = r#"taskset -c 0 "$@" & taskset -c 1 "$@" && wait $!"#;
-    let pair = line(&[&"sh", &"-c", &twice, &"sh", &binary, &"scan", &"--json", &at("many")]);
-    let [alone, pair] = medians([scan("0", "many"), pair], RUNS)?;
-    let best = pair.wall / alone.wall / 2.0;
-    println!("\nTwo separate scans side by side, which share nothing, reach a ratio of {best:.2}");
 
     let [small] = medians([scan("0,1", "small.log")], 3 * RUNS)?;
     println!("A 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);

@@ -48,37 +48,13 @@ pub(crate) fn copy_folded<'a>(bytes: &[u8], to: &'a mut [u8]) -> &'a [u8] {
     to
 }
 
-/// A class of bytes that is known only at run time.
-#[derive(Clone, Debug)]
-pub(crate) struct Class(Box<[(u8x16, u8x16)]>);
-
-impl Class {
-    pub fn new(ranges: impl IntoIterator<Item = (u8, u8)>) -> Class {
-        Class(ranges.into_iter().map(|(a, b)| (u8x16::splat(a), u8x16::splat(b))).collect())
-    }
-
-    /// How many bytes at the front of `text` are in it, up to `most`.
-    #[inline(always)]
-    pub fn run(&self, text: &[u8], most: usize) -> usize {
-        let (most, mut length) = (most.min(text.len()), 0);
-        loop {
-            let bytes = front(&text[length..]);
-            let fit = self.0.iter().fold(u8x16::ZERO, |any, (a, b)| any | within(bytes, *a, *b));
-            let more = fit.to_bitmask().trailing_ones() as usize;
-            length += more;
-            if more < 16 || length >= most {
-                return length.min(most);
-            }
-        }
-    }
-}
-
 /// A text to compare with many others.
 #[derive(Debug)]
 pub(crate) struct Fixed {
     first: Part,
     others: Box<[Part]>,
-    pub length: usize,
+    pub bytes: Box<[u8]>,
+    pub caseless: bool,
 }
 
 /// Sixteen bytes of a text. The bits that do not matter are set in both.
@@ -99,14 +75,14 @@ impl Fixed {
             Part { bytes: front(&text[from..]) | ignored, ignored }
         };
         let others = (16..text.len()).step_by(16).map(part).collect();
-        Fixed { first: part(0), others, length: text.len() }
+        Fixed { first: part(0), others, bytes: text.into(), caseless }
     }
 
     #[inline(always)]
     pub fn starts(&self, text: &[u8]) -> bool {
         let fits = |part: &Part, text| (front(text) | part.ignored).simd_eq(part.bytes).all();
         let mut others = self.others.iter().enumerate();
-        text.len() >= self.length
+        text.len() >= self.bytes.len()
             && fits(&self.first, text)
             && others.all(|(number, part)| fits(part, &text[16 * (number + 1)..]))
     }
@@ -133,16 +109,15 @@ mod tests {
     fn one_odd_byte_is_noticed_at_any_place_in_any_length() {
         for length in 0..50 {
             let text = vec![b'M'; length];
-            let (fixed, class) = (Fixed::new(&text, false), Class::new([(0, 9), (b'A', b'Z')]));
+            let fixed = Fixed::new(&text, false);
             assert!(all_in(&text, [(b'0', b'9'), (b'A', b'Z')]) && fixed.starts(&text));
             assert!(!Fixed::new(&[&text[..], b"\0"].concat(), false).starts(&text));
             assert!(Fixed::new(&text, true).starts(&vec![b'm'; length + 1]));
-            assert_eq!((class.run(&text, 99), class.run(&text, 17)), (length, length.min(17)));
             for (at, odd) in (0..length).flat_map(|at| [(at, b'@'), (at, b'['), (at, 0xcd)]) {
                 let mut other = text.clone();
                 other[at] = odd;
                 assert!(!all_in(&other, [(b'0', b'9'), (b'A', b'Z')]), "{length} {at}");
-                assert_eq!((fixed.starts(&other), class.run(&other, 99)), (false, at));
+                assert!(!fixed.starts(&other), "{length} {at}");
             }
             assert_eq!(copy_folded(&text, &mut [0; 64]), vec![b'm'; length]);
         }

@@ -106,6 +106,75 @@ fn packed_and_reencoded_files_give_the_same_incident() {
     }
 }
 
+/// An archive of `folder`, made by the system's tar.
+fn tar(sandbox: &Sandbox, folder: &str, options: &[&str]) -> Vec<u8> {
+    let mut tar = std::process::Command::new("tar");
+    let made =
+        tar.arg("-C").arg(sandbox.path("")).args(options).args(["-c", folder]).output().unwrap();
+    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    made.stdout
+}
+
+#[test]
+fn every_member_of_a_bundle_is_read_whatever_lies_between() {
+    let sandbox = Sandbox::new();
+    let deep = format!("logs/{}/{NAME}", "long-".repeat(40));
+    sandbox.write(&deep, [START, FAILURE].concat());
+    sandbox.write("logs/core", vec![1; 100_001]);
+    sandbox.write("logs/empty.log", "");
+    std::os::unix::fs::symlink("core", sandbox.path("logs/link")).unwrap();
+    // What `copytruncate` leaves: a hole, and then more of the log.
+    let holed = std::fs::File::create(sandbox.path("logs/holed.log")).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&holed, LEASE.as_bytes(), 1 << 20).unwrap();
+    sandbox.write("inner/a.log", LEASE.repeat(5000));
+    sandbox.write("logs/inner.tgz", tar(&sandbox, "inner", &["-z"]));
+
+    for format in ["--format=gnu", "--format=posix"] {
+        sandbox.write("bundle.tar", tar(&sandbox, "logs", &[format, "--sparse"]));
+        let report = scan(&sandbox, &["bundle.tar"]);
+        let of = |family| {
+            report["findings"].as_array().unwrap().iter().find(|f| f["family"] == family).unwrap()
+        };
+        assert_eq!(of("jvm-pause")["evidence"][0]["file"], format!("bundle.tar/{deep}"));
+        assert_eq!(of("scanner-lease")["count"], 5001, "{format}");
+        assert_eq!(
+            report["input"]["skipped"],
+            json!([{"path": "bundle.tar/logs/core", "reason": "not text"}])
+        );
+    }
+}
+
+#[test]
+fn a_bundle_that_is_cut_short_gives_what_it_holds_and_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.write(&format!("logs/{NAME}"), [START, FAILURE, &LEASE.repeat(100)].concat());
+    sandbox.write("bundle.tar", &tar(&sandbox, "logs", &[])[..5000]);
+    let report = scan(&sandbox, &["bundle.tar"]);
+    assert_eq!(report["incidents"][0]["title"], TITLE);
+    assert_contains(&report["input"]["skipped"].to_string(), "cut short");
+}
+
+#[test]
+fn the_report_is_the_same_on_one_core_as_on_all() {
+    let recordings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings");
+    let on_all = Sandbox::new().run(&["scan", "--json", "--timezone", "UTC", recordings]).json();
+    let cpu =
+        std::fs::read_to_string("/proc/self/stat").unwrap().split(' ').nth(38).unwrap().to_owned();
+    let mut on_one = std::process::Command::new("taskset");
+    on_one.args([
+        "-c",
+        &cpu,
+        env!("CARGO_BIN_EXE_regionwatch"),
+        "scan",
+        "--json",
+        "--timezone",
+        "UTC",
+        recordings,
+    ]);
+    assert!(on_all["input"]["files"].as_u64() > Some(20));
+    assert_eq!(Outcome::of(&mut on_one).json(), on_all);
+}
+
 #[test]
 fn standard_input_is_read() {
     let sandbox = with_failure();
@@ -164,11 +233,12 @@ fn what_cannot_be_read_is_listed_and_the_rest_is_scanned() {
 fn a_gzip_bomb_is_refused() {
     let sandbox = Sandbox::new();
     let member = gzip(vec![b'a'; 4 << 20]);
-    sandbox.write("bomb.gz", gzip(member.repeat(2000)));
-    assert_contains(
-        &scan(&sandbox, &["bomb.gz"])["input"]["skipped"].to_string(),
-        "expands more than",
-    );
+    sandbox.write("logs/bomb.gz", gzip(member.repeat(2000)));
+    sandbox.write("bundle.tar", tar(&sandbox, "logs", &[]));
+    for path in ["logs/bomb.gz", "bundle.tar"] {
+        let skipped = &scan(&sandbox, &[path])["input"]["skipped"];
+        assert_contains(&skipped.to_string(), "expands more than");
+    }
 }
 
 #[test]

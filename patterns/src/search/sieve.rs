@@ -2,7 +2,7 @@
 //!
 //! aho-corasick is vectorised only up to 64 literals, so it is given the few short ones. A literal
 //! of 11 bytes or more covers eight bytes that start at a multiple of four, wherever it lies, so
-//! for the rest it is enough to look up every fourth position in a small table.
+//! for the rest it is enough to look up every fourth position in a Bloom filter.
 
 use std::collections::HashMap;
 
@@ -23,14 +23,13 @@ const GROUPS: usize = 1 << 13;
 /// So many bytes are looked up between two checks of the text's length.
 const BLOCK: usize = 16 * STRIDE;
 
-/// A Bloom filter: each gram clears the bits of its mark in its slot.
+/// Each gram clears the bits of its mark in its slot.
 type Table = [u32; SLOTS];
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
 struct Needle {
-    literal: Literal,
-    text: Fixed,
+    literal: Fixed,
     patterns: Vec<u32>,
 }
 
@@ -63,8 +62,8 @@ impl Sieve {
             match needles.get_mut(index) {
                 Some(needle) => needle.patterns.push(pattern),
                 None => {
-                    let text = Fixed::new(&literal.bytes, literal.caseless);
-                    needles.push(Needle { literal, text, patterns: vec![pattern] });
+                    let literal = Fixed::new(&literal.bytes, literal.caseless);
+                    needles.push(Needle { literal, patterns: vec![pattern] });
                 }
             }
         }
@@ -94,7 +93,7 @@ impl Sieve {
         let short_search = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostFirst)
             .ascii_case_insensitive(short.iter().any(|needle| needle.literal.caseless))
-            .build(short.iter().map(|needle| &needle.literal.bytes))?;
+            .build(short.iter().map(|needle| &needle.literal.bytes[..]))?;
         Ok(Sieve { long, table, grams, first_gram, short, short_search })
     }
 
@@ -113,7 +112,7 @@ impl Sieve {
 
     /// The literals that are too short for the table. Each one slows every scan a little.
     #[cfg(test)]
-    pub fn short_literals(&self) -> impl Iterator<Item = &Literal> {
+    pub fn short_literals(&self) -> impl Iterator<Item = &Fixed> {
         self.short.iter().map(|needle| &needle.literal)
     }
 
@@ -140,7 +139,7 @@ impl Sieve {
         let group = self.first_gram[group] as usize..self.first_gram[group + 1] as usize;
         for gram in self.grams[group].iter().filter(|gram| gram.bytes == bytes) {
             if let Some(start) = at.checked_sub(gram.offset as usize) {
-                let Needle { text: literal, patterns, .. } = &self.long[gram.needle as usize];
+                let Needle { literal, patterns } = &self.long[gram.needle as usize];
                 if literal.starts(&text[start..]) {
                     // A gram lies anywhere in its literal, so one found just now may start later.
                     let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
@@ -155,7 +154,7 @@ impl Sieve {
         // A leftmost search hides literals that overlap, so look at each start for all of them.
         while let Some(hit) = self.short_search.find(&text[from..]) {
             let start = from + hit.start();
-            for needle in self.short.iter().filter(|needle| needle.text.starts(&text[start..])) {
+            for needle in self.short.iter().filter(|needle| needle.literal.starts(&text[start..])) {
                 found.extend(needle.patterns.iter().map(|pattern| (start, *pattern)));
             }
             from = start + 1;
@@ -167,7 +166,7 @@ impl Sieve {
 #[cold]
 #[inline(never)]
 fn note(suspects: &mut Vec<usize>, at: usize) {
-    suspects.push(at)
+    suspects.push(at);
 }
 
 #[inline(always)]

@@ -12,7 +12,7 @@ use regex_automata::util::look::{Look, LookMatcher};
 use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 
 use super::pattern::{Slots, Start, slot};
-use crate::bytes::{self, Fixed};
+use crate::bytes::Fixed;
 
 /// Also bounds the depth of the stack, since a walk only ever moves on to a later step.
 const MAX_STEPS: usize = 300;
@@ -24,7 +24,7 @@ type ByteSet = [bool; 256];
 
 #[derive(Debug)]
 enum Step {
-    Text(Fixed, Box<[u8]>),
+    Text(Fixed),
     Run(Box<Run>),
     Look(Look),
     /// Note the position in this slot.
@@ -41,8 +41,6 @@ enum Step {
 #[derive(Clone, Debug)]
 struct Run {
     class: ByteSet,
-    /// The same, for many bytes at a time.
-    ranges: bytes::Class,
     min: usize,
     max: usize,
     greedy: bool,
@@ -80,7 +78,7 @@ impl Walk {
         for at in (0..steps.len()).rev() {
             let union = |a: &ByteSet, b: &ByteSet| std::array::from_fn(|byte| a[byte] | b[byte]);
             firsts[at] = match &mut steps[at] {
-                Step::Text(_, text) => std::array::from_fn(|byte| byte == usize::from(text[0])),
+                Step::Text(text) => std::array::from_fn(|byte| byte == usize::from(text.bytes[0])),
                 Step::Run(run) => {
                     run.next = firsts[at + 1];
                     run.may_back_up = (0..256).any(|byte| run.class[byte] && run.next[byte]);
@@ -123,8 +121,8 @@ impl Opening {
         for step in steps {
             match step {
                 Step::Mark(_) | Step::Look(_) => {}
-                Step::Text(_, text) if offset == 0 => {
-                    return Opening::Text(Box::new(Finder::new(text).into_owned()));
+                Step::Text(text) if offset == 0 => {
+                    return Opening::Text(Box::new(Finder::new(&text.bytes).into_owned()));
                 }
                 Step::Run(run) if LONG_RUN.contains(&run.min) => {
                     return Opening::LongRun(offset, run.clone());
@@ -157,9 +155,7 @@ impl Opening {
 fn add(regex: &Hir, steps: &mut Vec<Step>) -> Option<()> {
     match regex.kind() {
         HirKind::Empty => {}
-        HirKind::Literal(literal) => {
-            steps.push(Step::Text(Fixed::new(&literal.0, false), literal.0.clone()))
-        }
+        HirKind::Literal(literal) => steps.push(Step::Text(Fixed::new(&literal.0, false))),
         HirKind::Class(_) => steps.push(run(regex, 1, Some(1), true)?),
         HirKind::Look(look) => steps.push(Step::Look(Look::from_repr(look.as_repr())?)),
         HirKind::Concat(parts) => parts.iter().try_for_each(|part| add(part, steps))?,
@@ -226,7 +222,6 @@ fn run(of: &Hir, min: u32, max: Option<u32>, greedy: bool) -> Option<Step> {
     ranges.iter().for_each(|&(first, last)| class[first.into()..=last.into()].fill(true));
     Some(Step::Run(Box::new(Run {
         class,
-        ranges: bytes::Class::new(ranges),
         min: min as usize,
         max: max.map_or(usize::MAX, |max| max as usize),
         greedy,
@@ -236,6 +231,20 @@ fn run(of: &Hir, min: u32, max: Option<u32>, greedy: bool) -> Option<Step> {
 }
 
 impl Run {
+    /// How long the run at the front of `text` can be.
+    #[inline(always)]
+    fn longest(&self, text: &[u8]) -> usize {
+        let text = &text[..text.len().min(self.max)];
+        let mut length = 0;
+        for bytes in text.as_chunks::<8>().0 {
+            match bytes.iter().position(|byte| !self.holds(*byte)) {
+                Some(more) => return length + more,
+                None => length += bytes.len(),
+            }
+        }
+        length + text[length..].iter().take_while(|byte| self.holds(**byte)).count()
+    }
+
     #[inline(always)]
     fn holds(&self, byte: u8) -> bool {
         self.class[usize::from(byte)]
@@ -279,11 +288,11 @@ impl Walker<'_> {
             let rest = &text[at..];
             step += 1;
             match &steps[step - 1] {
-                Step::Text(fixed, _) if fixed.starts(rest) => at += fixed.length,
+                Step::Text(fixed) if fixed.starts(rest) => at += fixed.bytes.len(),
                 Step::Look(look) if holds_at(*look, text, at) => {}
-                Step::Text(..) | Step::Look(_) => return Ok(false),
+                Step::Text(_) | Step::Look(_) => return Ok(false),
                 Step::Run(run) => {
-                    let longest = run.ranges.run(rest, run.max);
+                    let longest = run.longest(rest);
                     self.spend(longest)?;
                     if longest < run.min {
                         return Ok(false);
