@@ -57,6 +57,8 @@ pub enum Join {
     Record,
     /// They are about the same daemon.
     Server,
+    /// The effect is a delay that the cause's daemon measured, and the cause lasted most of it.
+    Observer,
     /// They name the same task attempt or container.
     Attempt,
     /// They name the same region, or the effect names one that the cause's server held.

@@ -263,6 +263,7 @@ fn is_damage(error: &anyhow::Error) -> bool {
 pub fn get<T: DeserializeOwned>(store: &Connection, key: &str) -> anyhow::Result<Option<T>> {
     let select = "SELECT value FROM state WHERE key = ?1";
     let json: Option<String> = store.query_row(select, [key], |row| row.get(0)).optional()?;
+    // Reading JSON from bytes everywhere keeps one copy of each type's parser in the binary.
     Ok(json.map(|json| serde_json::from_slice(json.as_bytes())).transpose()?)
 }
 

@@ -26,7 +26,7 @@ const JOB_GAP: Duration = Duration::from_secs(30 * 60);
 pub struct Cause {
     pub index: usize,
     pub confidence: Confidence,
-    join: Join,
+    pub join: Join,
 }
 
 pub struct Joined {
@@ -196,6 +196,7 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link) -> Option<(Join, bool)>
         Join::Server => {
             cause.subject.is_same_daemon(&effect.subject) && !follows_restart(cause, effect)
         }
+        Join::Observer => same_file && in_order && lasts_most_of(cause, effect),
         Join::Host => cause.subject.is_same_machine(&effect.subject),
         Join::Peer => {
             effect.names(&cause.subject) && !cause.subject.is_same_daemon(&effect.subject)
@@ -220,6 +221,11 @@ fn tie(cause: &Sighting, effect: &Sighting, link: &Link) -> Option<(Join, bool)>
 fn follows_restart(cause: &Sighting, effect: &Sighting) -> bool {
     cause.subject.life.zip(effect.subject.life).is_some_and(|(a, b)| a != b)
         && cause.subject.stream == effect.subject.stream
+}
+
+fn lasts_most_of(cause: &Sighting, effect: &Sighting) -> bool {
+    let length = |sighting: &Sighting| sighting.signature.duration(&sighting.episode.fields);
+    length(cause).zip(length(effect)).is_some_and(|(cause, effect)| cause > effect / 2)
 }
 
 fn shares_region(cause: &Sighting, effect: &Sighting) -> bool {

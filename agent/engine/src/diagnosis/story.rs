@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashMapExt};
-use regionwatch_patterns::{Confidence, Fields, Note, Severity, Trait};
+use regionwatch_patterns::{Confidence, Fields, Join, Note, Severity, Trait};
 
 use super::joining::Cause;
 use super::sighting::Sighting;
@@ -26,6 +26,8 @@ pub struct Story<'s, 'a> {
     /// The worst thing that came of the root, if it is of another family.
     outcome: Option<&'s Sighting<'a>>,
     confidence: Confidence,
+    /// A measurement that was taken during the measurer's own trouble.
+    misjudged: Option<&'s Sighting<'a>>,
 }
 
 /// How much a sighting matters to the person who is woken.
@@ -84,8 +86,10 @@ impl<'s, 'a> Story<'s, 'a> {
             // Whatever the clocks say, the root comes first.
             (!std::ptr::eq(&sightings[*at], root), sightings[*at].began(), ancestry(*at).count())
         });
+        let is_misjudged = |at: &&usize| causes[**at].is_some_and(|it| it.join == Join::Observer);
         Story {
             scene,
+            misjudged: group.iter().find(is_misjudged).map(|at| &sightings[*at]),
             members: members.into_iter().map(|at| &sightings[at]).collect(),
             root,
             outcome: outcome.map(|at| &sightings[at]),
@@ -306,6 +310,9 @@ impl<'s, 'a> Story<'s, 'a> {
         let mut dead = self.members.iter().filter(|member| member.alarming && member.is_death());
         if let Some(down) = dead.find(|dead| recovery::end_of(dead, self.scene).is_none()) {
             values.set("down_host", down.who(self.scene));
+        }
+        if let Some(misjudged) = self.misjudged {
+            values.set("misjudged", misjudged.who(self.scene));
         }
         if let Some(datanode) = self.common_datanode() {
             values.set("common_datanode", datanode);

@@ -198,3 +198,26 @@ fn slow_syncs_are_tied_to_the_datanode_they_share() {
     assert_eq!(incident.severity, Severity::Warning);
     assert_says(&incident, "192.0.2.9 is in every slow pipeline");
 }
+
+#[test]
+fn a_master_that_stood_still_misreads_a_servers_clock() {
+    let story = |pause: i64, skew_at: i64| {
+        let mut logs = Logs::default();
+        logs.master(100, &format!("WARN  [JvmPauseMonitor] util.JvmPauseMonitor: Detected pause in JVM or host machine (eg GC): pause of approximately {pause}000ms\nNo GCs detected"));
+        logs.master(skew_at, &format!("WARN  [handler] master.ServerManager: Reported time for server {} is out of sync with master by 24000ms. (Warning threshold is 10000ms; error threshold is 30000ms)", server("rs1")));
+        logs
+    };
+    let incident = story(25, 100).incident();
+    assert_eq!(incident.title, "m1 paused for 25 s, and so misread the clock of rs1");
+    assert_eq!(incident.root_cause, "jvm-pause");
+    let mut own_pause = story(11, 400);
+    own_pause.starts("rs1", &server("rs1"), 300).pauses("rs1", 399, 45);
+    assert!(!titles(&own_pause.report()).concat().contains("misread"));
+    for (pause, skew_at) in [(11, 100), (25, 60), (25, 130)] {
+        let report = story(pause, skew_at).report();
+        assert!(
+            report.incidents.iter().any(|it| it.root_cause == "clock-skew"),
+            "{pause} {skew_at}"
+        );
+    }
+}
