@@ -12,8 +12,8 @@ use super::feed::{Begin, Feed};
 
 /// The most memory in pieces that wait for their turn.
 const MOST_WAITING: usize = 6 << 20;
-/// A piece of a plain file is read in less, and waking a thread takes about as long.
-const SHORT_WAIT: Duration = Duration::from_micros(200);
+/// A piece of a plain file is read in less, and to sleep and be woken would take about as long.
+const SHORT_WAIT: Duration = Duration::from_micros(100);
 
 pub type Take<'a> = &'a mut (dyn FnMut(Option<Begin>, &Searched) + Send);
 
