@@ -104,7 +104,7 @@ impl<'s, 'a> Excuses<'s, 'a> {
     fn of_departure(&self, sighting: &Sighting) -> Option<Excuse> {
         let (scene, subject) = (self.scene, &sighting.subject);
         let time = sighting.episode.first?;
-        let (name, machine) = (subject.name.as_deref()?, subject.machine.as_deref()?);
+        let (name, machine) = (subject.name?, subject.machine.as_deref()?);
         let mut told =
             scene.lives.told_of(machine).filter(|mark| mark.server.as_deref() == Some(name));
         let own_life = subject.life.or_else(|| self.worker_on(machine, sighting, time));
@@ -187,7 +187,10 @@ impl<'s, 'a> Excuses<'s, 'a> {
         };
         let could_be_peer = |life: &Life| {
             sighting.peers.is_empty()
-                || sighting.peers.iter().any(|(machine, _)| life.machine.as_ref() == Some(machine))
+                || sighting
+                    .peers
+                    .iter()
+                    .any(|(machine, _)| life.machine.as_deref() == Some(machine))
         };
         // A rolling restart is a chain of stops, which one run of errors may span.
         let is_covered = |time: Time| {

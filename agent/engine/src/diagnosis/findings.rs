@@ -18,7 +18,7 @@ pub fn sum<'s, 'a: 's>(
     let mut groups: BTreeMap<_, Vec<&Sighting>> = BTreeMap::new();
     for sighting in sightings {
         let subject = &sighting.subject;
-        let server = if subject.port.is_some() { &subject.name } else { &subject.machine };
+        let server = if subject.port.is_some() { subject.name } else { subject.machine.as_deref() };
         let shape =
             sighting.episode.fields.get("shape").filter(|_| sighting.signature.id == UNRECOGNISED);
         groups.entry((&sighting.signature.id, server, shape)).or_default().push(sighting);
@@ -34,7 +34,7 @@ pub fn sum<'s, 'a: 's>(
             signature: worst.signature.id.clone(),
             family: worst.family().to_owned(),
             severity: worst.shown_severity,
-            server: server.clone(),
+            server: server.map(str::to_owned),
             title: worst.title(scene),
             count: episodes().fold(0, |sum: u64, episode| sum.saturating_add(episode.count)),
             first: episodes().filter_map(|episode| episode.first).min(),

@@ -1,5 +1,6 @@
 //! One name for each machine, however the logs spell it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -44,13 +45,11 @@ impl Hosts {
     }
 
     /// The machine in a server name, an address or a host name.
-    pub fn machine(&self, name: &str) -> String {
-        let host = host_of(name).to_lowercase();
-        let host = self.aliases.get(&host).unwrap_or(&host);
-        match self.full_names.get(host) {
-            Some(names) if names.len() == 1 => names.first().unwrap_or(host).clone(),
-            _ => host.clone(),
-        }
+    pub fn machine<'n>(&'n self, name: &'n str) -> Cow<'n, str> {
+        let host = lowercase(host_of(name));
+        let host = self.aliases.get(&*host).map_or(host, Cow::from);
+        let only = self.full_names.get(&*host).filter(|names| names.len() == 1);
+        only.and_then(BTreeSet::first).map_or(host, Cow::from)
     }
 
     /// The shortest name that tells a person which server is meant.
@@ -84,6 +83,9 @@ impl Hosts {
         file_host: Option<&str>,
     ) {
         use regionwatch_patterns::FactKind::{Named, ServerRegistered};
+        if !matches!(kind, Named | ServerRegistered) {
+            return;
+        }
         let host = host_of(server).to_lowercase();
         if kind == ServerRegistered || kind == Named && daemon == Some("regionserver") {
             self.ports.entry(host.clone()).or_default().extend(port_of(server));
@@ -98,4 +100,10 @@ impl Hosts {
             self.aliases.insert(host, file_host.to_owned());
         }
     }
+}
+
+/// With no copy of a name that is in lower case already, as nearly all are.
+fn lowercase(name: &str) -> Cow<'_, str> {
+    let may_change = name.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii());
+    if may_change { name.to_lowercase().into() } else { name.into() }
 }

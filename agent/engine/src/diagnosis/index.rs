@@ -76,7 +76,7 @@ impl<'a> Index<'a> {
                 (sighting.alarming && is_wide(&causes[*signature])).then(|| number(CLUSTER_WIDE));
             let listed: Vec<usize> = own.iter().copied().chain(as_cause).collect();
 
-            let peers = sighting.peers.iter().map(|(machine, _)| ("machine", machine.as_str()));
+            let peers = sighting.peers.iter().map(|(machine, _)| ("machine", &**machine));
             let as_peer = sighting.subject.machine.as_deref().map(|machine| ("peer", machine));
             let homes = sighting.homes.iter().map(|server| ("name", *server));
             let as_effect = is_wide(&effects[*signature]).then_some(CLUSTER_WIDE);
@@ -155,13 +155,13 @@ fn names_of<'s>(sighting: &'s Sighting) -> Vec<Name<'s>> {
     let is_shared = sighting.signature.has(Trait::SharedService) || episode.hold.is_some();
     let single = [
         ("machine", subject.machine.as_deref()),
-        ("name", subject.name.as_deref()),
+        ("name", subject.name),
         ("stream", subject.stream.as_deref()),
         ("file", Some(&episode.origin.file)),
         ("family", is_shared.then_some(&sighting.signature.family)),
     ];
     (single.into_iter().filter_map(|(kind, name)| Some((kind, name?))))
-        .chain(sighting.peers.iter().map(|(machine, _)| ("peer", machine.as_str())))
+        .chain(sighting.peers.iter().map(|(machine, _)| ("peer", &**machine)))
         .chain(episode.regions.iter().map(|region| ("region", region.as_str())))
         .chain(sighting.jobs.iter().map(|job| ("job", job.as_str())))
         .collect()

@@ -114,7 +114,7 @@ fn is_in_log_of(sighting: &Sighting, life: &Life) -> bool {
 fn was_killed_by_kernel(kill: &Sighting, life: &Life, last_record: Time) -> bool {
     kill.episode.fields.get("process") == Some("java")
         && kill.subject.machine.is_some()
-        && kill.subject.machine == life.machine
+        && kill.subject.machine.as_deref() == life.machine.as_deref()
         && kill.began().is_some_and(|killed| {
             (killed - IDLE..=killed + CLOCK_SLACK).contains(&last_record)
                 && life.log.origin.daemon == Daemon::RegionServer
@@ -133,7 +133,7 @@ pub fn network_suspects(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
     for sighting in sightings.iter().filter(|s| s.span.is_some() && link.effects.holds(s.signature))
     {
         let targets: BTreeSet<&str> =
-            sighting.peers.iter().map(|(machine, _)| machine.as_str()).collect();
+            sighting.peers.iter().map(|(machine, _)| &**machine).collect();
         for target in targets.into_iter().filter(|t| sighting.subject.machine.as_deref() != Some(t))
         {
             by_target.entry(target).or_default().push(sighting);

@@ -231,7 +231,7 @@ fn lasts_most_of(cause: &Sighting, effect: &Sighting) -> bool {
 fn shares_region(cause: &Sighting, effect: &Sighting) -> bool {
     let in_evidence =
         |region: &String| cause.episode.evidence.iter().any(|e| e.text.contains(region));
-    cause.subject.name.as_deref().is_some_and(|server| effect.homes.contains(server))
+    cause.subject.name.is_some_and(|server| effect.homes.contains(server))
         || effect
             .episode
             .regions

@@ -91,7 +91,7 @@ impl<'a> Lives<'a> {
         let newborn = |start| Life {
             stream,
             log,
-            machine: log.origin.host.as_deref().map(|host| hosts.machine(host)),
+            machine: log.origin.host.as_deref().map(|host| hosts.machine(host).into_owned()),
             name: None,
             start,
             ready: None,
@@ -137,7 +137,7 @@ impl<'a> Lives<'a> {
                 FactKind::ClusterStopping => self.cluster_stops.push(mark.time),
                 _ => {
                     if let Some(server) = server {
-                        self.told.entry(hosts.machine(server)).or_default().push(mark);
+                        self.told.entry(hosts.machine(server).into_owned()).or_default().push(mark);
                     }
                 }
             }

@@ -39,7 +39,7 @@ pub fn end_of(sighting: &Sighting, scene: &Scene) -> Option<Time> {
 
 /// A scheduler takes a lost worker back without a word, and forgets it when it restarts itself.
 fn is_back_at_work(sighting: &Sighting, last: Time, scene: &Scene) -> bool {
-    let Some(worker) = sighting.subject.name.as_deref().filter(|name| !is_server_name(name)) else {
+    let Some(worker) = sighting.subject.name.filter(|name| !is_server_name(name)) else {
         return false;
     };
     let scheduler = scene.lives.in_stream(&Logs::stream_of(&sighting.episode.origin), last);
@@ -57,7 +57,7 @@ fn restarted(sighting: &Sighting, last: Time, scene: &Scene) -> Option<Time> {
     });
     let by_master = subject.port.and_then(|_| {
         let since = if sighting.is_death() { sighting.began()? - SLACK } else { last };
-        scene.lives.replaced(subject.name.as_deref()?, subject.machine.as_deref()?, since)
+        scene.lives.replaced(subject.name?, subject.machine.as_deref()?, since)
     });
     by_own_log
         .into_iter()

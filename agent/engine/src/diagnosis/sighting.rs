@@ -1,5 +1,6 @@
 //! An episode in its setting: whom it is about, and when it really began.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::path::Path;
@@ -19,18 +20,18 @@ const OPEN_START: Duration = Duration::from_secs(30 * 60);
 
 /// The daemon, or failing that the machine, that a finding is about.
 #[derive(Clone, Debug, Default)]
-pub struct Subject {
+pub struct Subject<'a> {
     /// `host,port,startcode`, or else a host name.
-    pub name: Option<String>,
-    pub machine: Option<String>,
+    pub name: Option<&'a str>,
+    pub machine: Option<Cow<'a, str>>,
     pub daemon: Daemon,
     pub port: Option<u16>,
     /// The daemon's own log.
-    pub stream: Option<String>,
+    pub stream: Option<Cow<'a, str>>,
     pub life: Option<usize>,
 }
 
-impl Subject {
+impl Subject<'_> {
     /// A restart does not make it another daemon.
     pub fn is_same_daemon(&self, other: &Subject) -> bool {
         if self.stream.is_some() && self.stream == other.stream {
@@ -58,13 +59,13 @@ impl Subject {
 pub struct Sighting<'a> {
     pub episode: &'a Episode,
     pub signature: &'a Signature,
-    pub subject: Subject,
+    pub subject: Subject<'a>,
     /// A hash of its file's name, which is quicker to compare.
     pub file: u64,
     /// From when the trouble began to when it was last seen. Estimated where the log has no time.
     pub span: Option<(Time, Time)>,
     /// The machines, and ports, that its records name as the other end.
-    pub peers: Vec<(String, Option<u16>)>,
+    pub peers: Vec<(Cow<'a, str>, Option<u16>)>,
     /// The servers that hold the regions which it names.
     pub homes: BTreeSet<&'a str>,
     /// `<cluster start>_<number>` of each job that it names.
@@ -78,11 +79,11 @@ pub struct Sighting<'a> {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn new(episode: &'a Episode, scene: &Scene<'a>) -> Option<Sighting<'a>> {
+    pub fn new(episode: &'a Episode, scene: &'a Scene) -> Option<Sighting<'a>> {
         let signature = scene.catalogue.signature(&episode.signature)?;
         let (span, life) = span_and_life(episode, signature, scene);
         let subject = subject(episode, signature, life, span.map(|span| span.1), scene);
-        let peer = |name: &String| {
+        let peer = |name: &'a String| {
             let machine = scene.hosts.machine(name);
             let own = episode.origin.host.as_deref().filter(|_| is_loopback(&machine));
             (own.map_or(machine, |host| scene.hosts.machine(host)), port_of(name))
@@ -193,21 +194,21 @@ fn life_of_out_file(episode: &Episode, signature: &Signature, scene: &Scene) -> 
     scene.lives.all[life].last_record().map(|_| life)
 }
 
-fn subject(
-    episode: &Episode,
+fn subject<'a>(
+    episode: &'a Episode,
     signature: &Signature,
     own_life: Option<usize>,
     time: Option<Time>,
-    scene: &Scene,
-) -> Subject {
+    scene: &'a Scene,
+) -> Subject<'a> {
     let origin = &episode.origin;
     let name = own_life.and_then(|life| scene.lives.all[life].name).or(origin.server.as_deref());
     let mut own = Subject {
-        name: name.or(origin.host.as_deref()).map(str::to_owned),
+        name: name.or(origin.host.as_deref()),
         machine: origin.host.as_deref().or(name).map(|host| scene.hosts.machine(host)),
         daemon: origin.daemon,
         port: name.and_then(port_of),
-        stream: episode.hold.is_none().then(|| Logs::stream_of(origin).into_owned()),
+        stream: episode.hold.is_none().then(|| Logs::stream_of(origin)),
         life: own_life,
     };
     let Some(about) = episode.about.as_deref() else {
@@ -216,7 +217,7 @@ fn subject(
     let machine = scene.hosts.machine(about);
     if !is_server_name(about) {
         let is_own = own.machine.as_ref() == Some(&machine) && !signature.has(Trait::Departure);
-        let name = Some(regionwatch_patterns::host_of(about).to_owned());
+        let name = Some(regionwatch_patterns::host_of(about));
         let other = Subject { name, machine: Some(machine), ..Subject::default() };
         return if is_own && origin.daemon != Daemon::JobTracker { own } else { other };
     }
@@ -228,22 +229,22 @@ fn subject(
             && !signature.has(Trait::Departure);
     if is_own {
         own.machine.get_or_insert(machine);
-        return Subject { name: Some(about.to_owned()), port: port_of(about), ..own };
+        return Subject { name: Some(about), port: port_of(about), ..own };
     }
     let life = scene.lives.of_server(about, &machine, episode.first.or(time));
     let known = life.map(|life| &scene.lives.all[life]);
     Subject {
-        name: Some(about.to_owned()),
-        machine: known.and_then(|life| life.machine.clone()).or(Some(machine)),
+        name: Some(about),
+        machine: known.and_then(|life| life.machine.as_deref().map(Cow::from)).or(Some(machine)),
         daemon: known.map_or(Daemon::RegionServer, |life| life.log.origin.daemon),
         port: port_of(about),
-        stream: known.map(|life| life.stream.to_owned()),
+        stream: known.map(|life| life.stream.into()),
         life,
     }
 }
 
 /// `gc.log`, `hs_err` and `dmesg` name no host. They belong to the one whose logs lie beside them.
-fn with_neighbour(own: Subject, file: &str, scene: &Scene) -> Subject {
+fn with_neighbour<'a>(own: Subject<'a>, file: &str, scene: &'a Scene) -> Subject<'a> {
     let path = Path::new(file);
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_jvm_file =
@@ -259,16 +260,12 @@ fn with_neighbour(own: Subject, file: &str, scene: &Scene) -> Subject {
     let hosts: BTreeSet<_> = owners.filter_map(|origin| origin.host.as_deref()).collect();
     match hosts.first().filter(|_| hosts.len() == 1) {
         Some(host) if is_jvm_file => Subject {
-            name: Some((*host).to_owned()),
+            name: Some(host),
             machine: Some(scene.hosts.machine(host)),
             daemon: if has_region_server { Daemon::RegionServer } else { Daemon::Unknown },
             ..Subject::default()
         },
-        Some(host) => Subject {
-            name: Some((*host).to_owned()),
-            machine: Some(scene.hosts.machine(host)),
-            ..own
-        },
+        Some(host) => Subject { name: Some(host), machine: Some(scene.hosts.machine(host)), ..own },
         None => own,
     }
 }

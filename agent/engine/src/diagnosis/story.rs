@@ -122,7 +122,7 @@ impl<'s, 'a> Story<'s, 'a> {
             confidence,
             families: distinct(self.members.iter().map(|member| member.family().to_owned())),
             servers: without_bare_hosts(distinct(
-                servers.filter_map(|member| member.subject.name.clone()),
+                servers.filter_map(|member| member.subject.name.map(str::to_owned)),
             )),
             start: self.members.iter().filter_map(|member| member.shown_start()).min(),
             last_evidence: self.members.iter().filter_map(|member| member.episode.last).max(),
@@ -291,14 +291,13 @@ impl<'s, 'a> Story<'s, 'a> {
         set("several_attempts", if attempts.len() > 1 { attempts.len() } else { 0 });
         set("retried_tasks", tries.values().filter(|tries| **tries > 1).count());
         set("most_tries", tries.values().copied().max().unwrap_or(0));
-        let hosts: BTreeSet<&String> =
-            timeouts().filter_map(|m| m.subject.machine.as_ref()).collect();
+        let hosts: BTreeSet<&str> =
+            timeouts().filter_map(|m| m.subject.machine.as_deref()).collect();
         set("task_hosts", hosts.len());
         set("suggested_tasks", hosts.len() * TASKS_A_HOST);
 
         let dead = self.members.iter().filter(|member| member.is_death());
-        let dead: BTreeSet<&str> =
-            dead.filter_map(|member| member.subject.name.as_deref()).collect();
+        let dead: BTreeSet<&str> = dead.filter_map(|member| member.subject.name).collect();
         set(
             "lost_regions",
             dead.iter().filter_map(|name| self.scene.cluster.regions_when_lost(name)).sum(),

@@ -117,7 +117,7 @@ impl Sighting<'_> {
         Step {
             time: self.shown_start(),
             last: episode.last,
-            server: self.subject.name.clone(),
+            server: self.subject.name.map(str::to_owned),
             signature: self.signature.id.clone(),
             family: self.family().to_owned(),
             severity: episode.severity,
