@@ -104,7 +104,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     }
 
     let [small] = medians([scan("0,1", "small.log")], 3 * RUNS)?;
-    println!("A 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
+    println!("\nA 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
 
     copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
     let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 5)?;

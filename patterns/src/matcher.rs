@@ -53,9 +53,18 @@ type Candidate = (u32, Option<usize>);
 /// A pattern's number, where it matched, and the record after its timestamp.
 type Repeat<'t> = (u32, usize, &'t [u8]);
 
-fn line_breaks_before(text: &[u8], at: usize, records: &[MatchedRecord]) -> u64 {
-    let (from, known) = records.last().map_or((0, 0), |last| (last.range.start, last.lines_before));
-    known + layout::line_breaks(&text[from..at])
+impl Matches {
+    fn clear(&mut self) {
+        self.records.clear();
+        self.matches.clear();
+        self.shelf.clear();
+    }
+
+    fn line_breaks_before(&self, text: &[u8], at: usize) -> u64 {
+        let last = self.records.last();
+        let (from, known) = last.map_or((0, 0), |last| (last.range.start, last.lines_before));
+        known + layout::line_breaks(&text[from..at])
+    }
 }
 
 impl Catalogue {
@@ -95,9 +104,7 @@ impl Catalogue {
 struct Search<'c, 't> {
     catalogue: &'c Catalogue,
     is_naive: bool,
-    records: Vec<MatchedRecord>,
-    matches: Vec<Match>,
-    shelf: Shelf,
+    so_far: Matches,
     /// A storm is mostly a few records, over and over, and each need be described only once.
     first_of: HashMap<Repeat<'t>, usize>,
     /// Those of the match in hand.
@@ -106,17 +113,12 @@ struct Search<'c, 't> {
 }
 
 impl<'c, 't> Search<'c, 't> {
-    fn new(catalogue: &'c Catalogue, spare: Matches) -> Self {
-        let Matches { mut records, mut matches, mut shelf, .. } = spare;
-        records.clear();
-        matches.clear();
-        shelf.clear();
+    fn new(catalogue: &'c Catalogue, mut spare: Matches) -> Self {
+        spare.clear();
         Search {
             catalogue,
             is_naive: false,
-            records,
-            matches,
-            shelf,
+            so_far: spare,
             first_of: HashMap::with_capacity(USUAL_FINDINGS),
             fields: Fields::default(),
             evidence: String::new(),
@@ -124,18 +126,16 @@ impl<'c, 't> Search<'c, 't> {
     }
 
     fn finish(self, text: &[u8]) -> Matches {
-        let Search { records, matches, shelf, .. } = self;
-        let line_breaks = line_breaks_before(text, text.len(), &records);
-        Matches { records, matches, shelf, line_breaks }
+        Matches { line_breaks: self.so_far.line_breaks_before(text, text.len()), ..self.so_far }
     }
 
     fn try_record(&mut self, text: &'t [u8], range: Range<usize>, candidates: &[Candidate]) {
-        let (record, first) = (&text[range.clone()], self.matches.len());
+        let (record, first) = (&text[range.clone()], self.so_far.matches.len());
         let Catalogue { rules, patterns, .. } = self.catalogue;
         for hits in candidates.chunk_by(|a, b| a.0 == b.0) {
             let Numbered { rule, leads, .. } = patterns[hits[0].0 as usize];
             // A match that holds for every daemon leaves nothing for its rivals.
-            let is_beaten = self.matches[first..].iter().any(|earlier| {
+            let is_beaten = self.so_far.matches[first..].iter().any(|earlier| {
                 let winner = &rules[earlier.rule];
                 earlier.rule == rule
                     || winner.rivalry == rules[rule].rivalry && winner.daemons().is_empty()
@@ -148,15 +148,15 @@ impl<'c, 't> Search<'c, 't> {
             };
             if !is_beaten && let Some((kind, details)) = self.try_pattern(record, hits[0].0, start)
             {
-                self.matches.push(Match { rule, kind, details });
+                self.so_far.matches.push(Match { rule, kind, details });
             }
         }
-        if self.matches.len() > first {
-            self.records.push(MatchedRecord {
-                lines_before: line_breaks_before(text, range.start, &self.records),
+        if self.so_far.matches.len() > first {
+            self.so_far.records.push(MatchedRecord {
+                lines_before: self.so_far.line_breaks_before(text, range.start),
                 range,
                 stamp: Stamp::of_first_line(record),
-                matches: first..self.matches.len(),
+                matches: first..self.so_far.matches.len(),
             });
         }
     }
@@ -192,7 +192,7 @@ impl<'c, 't> Search<'c, 't> {
                 }
                 return Some((
                     EventKind::Fact(fact.kind),
-                    self.shelf.put(&self.fields, &self.evidence),
+                    self.so_far.shelf.put(&self.fields, &self.evidence),
                 ));
             }
         };
@@ -205,8 +205,8 @@ impl<'c, 't> Search<'c, 't> {
         let stamp = layout::usual_stamp(record).filter(may_repeat);
         let repeat = stamp.map(|stamp| (number, at, &record[stamp.len()..]));
         if let Some(first) = repeat.and_then(|repeat| self.first_of.get(&repeat)) {
-            let Match { kind, details, .. } = &self.matches[*first];
-            return Some((*kind, self.shelf.put_again(details, stamp?)));
+            let Match { kind, details, .. } = &self.so_far.matches[*first];
+            return Some((*kind, self.so_far.shelf.put_again(details, stamp?)));
         }
         capture(record, &found, &signature.set, &mut self.fields);
         let mut worst = (found.range(), signature.rate(&mut self.fields));
@@ -215,8 +215,8 @@ impl<'c, 't> Search<'c, 't> {
         }
         let severity = worst.1?;
         self.describe(record, signature, worst.0)?;
-        self.first_of.extend(repeat.map(|repeat| (repeat, self.matches.len())));
-        Some((EventKind::Finding(severity), self.shelf.put(&self.fields, &self.evidence)))
+        self.first_of.extend(repeat.map(|repeat| (repeat, self.so_far.matches.len())));
+        Some((EventKind::Finding(severity), self.so_far.shelf.put(&self.fields, &self.evidence)))
     }
 
     /// A GC log without timestamps puts many pauses in one record: the longest stands for it.

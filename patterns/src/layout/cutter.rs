@@ -139,7 +139,7 @@ impl Piece<'_> {
         self.buffer.len()
     }
 
-    pub fn text(&self) -> &[u8] {
+    pub(crate) fn text(&self) -> &[u8] {
         &self.buffer[..self.length]
     }
 

@@ -207,19 +207,19 @@ fn add_choice<'h>(
 
 /// None unless `of` matches exactly one byte.
 fn run(of: &Hir, min: u32, max: Option<u32>, greedy: bool) -> Option<Step> {
-    let ranges: Vec<(u8, u8)> = match of.kind() {
-        HirKind::Literal(literal) if literal.0.len() == 1 => vec![(literal.0[0], literal.0[0])],
+    let bytes: Vec<u8> = match of.kind() {
+        HirKind::Literal(literal) if literal.0.len() == 1 => literal.0.to_vec(),
         HirKind::Class(class) => {
             let class = match class {
                 Class::Bytes(class) => class.clone(),
                 Class::Unicode(class) => class.to_byte_class()?,
             };
-            class.iter().map(|range| (range.start(), range.end())).collect()
+            class.iter().flat_map(|range| range.start()..=range.end()).collect()
         }
         _ => return None,
     };
     let mut class = [false; 256];
-    ranges.iter().for_each(|&(first, last)| class[first.into()..=last.into()].fill(true));
+    bytes.iter().for_each(|byte| class[usize::from(*byte)] = true);
     Some(Step::Run(Box::new(Run {
         class,
         min: min as usize,

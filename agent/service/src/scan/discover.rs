@@ -42,9 +42,9 @@ impl Source {
 
     /// What the files that a daemon writes one after another have in common.
     fn series(&self) -> (String, bool) {
-        let Origin { stream, file, .. } = Origin::from_path(&self.path);
-        let is_log = file.get(stream.len()..).is_some_and(|ending| ending.starts_with(".log"));
-        (stream, !is_log)
+        let origin = Origin::from_path(&self.path);
+        let comes_after_logs = !is_log(&origin);
+        (origin.stream, comes_after_logs)
     }
 
     fn first_time(&self) -> Option<Time> {
@@ -52,6 +52,11 @@ impl Source {
         let options = ReadOptions { zone: TimeZone::UTC, now: self.modified, host: None };
         text.ok()?.first_stamp?.time(options)
     }
+}
+
+/// Whether it is a daemon's `.log` or a rotation of that, rather than its `.out` or GC log.
+pub(super) fn is_log(origin: &Origin) -> bool {
+    origin.file.get(origin.stream.len()..).is_some_and(|ending| ending.starts_with(".log"))
 }
 
 /// The numbers of rotated files run either way, so their first timestamps give their order.

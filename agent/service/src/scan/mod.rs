@@ -18,6 +18,7 @@ use regionwatch_engine::Engine;
 use regionwatch_engine::report::Input;
 use regionwatch_patterns::{EventKind, Folder, Origin, ReadOptions, Reader, Searched, Time};
 
+use discover::is_log;
 pub use discover::{Sources, find};
 use feed::{Begin, Feed};
 pub use unpack::is_text;
@@ -87,9 +88,6 @@ impl Taker<'_> {
 /// Whether `next` goes on where `before` was rotated, and so is written by the same daemon.
 /// Only files that were put in time order do, and an archive's members were not.
 fn is_next_of(before: &Origin, next: &Origin) -> bool {
-    let is_log = |origin: &Origin| {
-        origin.file[origin.stream.len().min(origin.file.len())..].starts_with(".log")
-    };
     before.stream == next.stream && is_log(before) && is_log(next) && Path::new(&next.file).exists()
 }
 
