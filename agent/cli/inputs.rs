@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::tz::TimeZone;
 use regionwatch_engine::cluster::{self, Snapshot};
-use regionwatch_engine::spread::both;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
+use regionwatch_patterns::spread::both;
 use regionwatch_service::config::{Config, Hbase, parse_zone};
 use regionwatch_service::poll;
 use regionwatch_service::scan::{self, Scanned};
@@ -74,7 +74,8 @@ impl Inputs {
         let listing = self.listing(&config.hbase)?;
         let (cluster, threads) = (config.cluster.clone(), scan::threads());
         let settings = Settings { cluster, zone, since, until, balance, threads };
-        let (sources, catalogue) = both(threads, || scan::find(&self.paths), || config.catalogue());
+        let (sources, catalogue) =
+            both(threads, || scan::find(&self.paths), || config.catalogue_on(threads));
         let mut engine = Engine::new(catalogue?, settings);
 
         let style =

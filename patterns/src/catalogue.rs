@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::common_fields::{CommonField, CommonFields};
 use crate::search::{Pattern, Sieve};
+use crate::spread::spread;
 use crate::{Daemon, Fact, Link, Note, Signature};
 
 static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
@@ -40,7 +41,7 @@ pub(crate) enum Entry {
 /// A signature or a fact, ready to match.
 #[derive(Debug)]
 pub(crate) struct Rule {
-    pub id: Arc<str>,
+    pub id: String,
     pub entry: Entry,
     pub patterns: Vec<Pattern>,
     pub unless: Vec<Pattern>,
@@ -66,7 +67,7 @@ pub struct Catalogue {
     pub(crate) patterns: Vec<Numbered>,
     pub(crate) sieve: Sieve,
     pub(crate) common_fields: CommonFields,
-    by_id: HashMap<Arc<str>, usize>,
+    by_id: HashMap<String, usize>,
     links: Vec<Link>,
     notes: Vec<Note>,
 }
@@ -82,15 +83,29 @@ impl Catalogue {
     /// The built-in rules with those in `files`, given as name and TOML text. A rule with the id
     /// of a built-in one replaces it.
     pub fn with_user_files(files: &[(String, String)]) -> Result<Arc<Catalogue>, CatalogueError> {
+        Catalogue::on_threads(1, files)
+    }
+
+    /// As `with_user_files`. Most of the work is parsing, which threads can share.
+    pub fn on_threads(
+        threads: usize,
+        files: &[(String, String)],
+    ) -> Result<Arc<Catalogue>, CatalogueError> {
+        let built_in = BUILT_IN_FILES.files().map(|file| {
+            (
+                file.path().to_str().unwrap_or_default(),
+                file.contents_utf8().unwrap_or_default(),
+                true,
+            )
+        });
+        let users = files.iter().map(|(name, text)| (name.as_str(), text.as_str(), false));
+        let files: Vec<_> = built_in.chain(users).collect();
+        let parsed = spread(files.len(), threads, || |at: usize| toml::from_str(files[at].1));
         let mut draft = Draft::default();
-        for file in BUILT_IN_FILES.files() {
-            let text = file.contents_utf8().unwrap_or_default();
-            draft.add(&file.path().to_string_lossy(), text, true)?;
+        for (&(name, _, built_in), file) in files.iter().zip(parsed) {
+            draft.add(name, file, built_in)?;
         }
-        for (name, text) in files {
-            draft.add(name, text, false)?;
-        }
-        draft.finish().map(Arc::new)
+        draft.finish(threads).map(Arc::new)
     }
 
     pub fn signature(&self, id: &str) -> Option<&Signature> {
@@ -173,16 +188,21 @@ impl Rule {
 #[derive(Default)]
 struct Draft {
     rules: Vec<Rule>,
-    by_id: HashMap<Arc<str>, usize>,
+    by_id: HashMap<String, usize>,
     common_fields: Vec<CommonField>,
     links: Vec<Link>,
     notes: Vec<Note>,
 }
 
 impl Draft {
-    fn add(&mut self, name: &str, text: &str, built_in: bool) -> Result<(), CatalogueError> {
+    fn add(
+        &mut self,
+        name: &str,
+        file: Result<File, toml::de::Error>,
+        built_in: bool,
+    ) -> Result<(), CatalogueError> {
         let error = |problem: String| CatalogueError { file: name.to_owned(), problem };
-        let file: File = toml::from_str(text).map_err(|problem| error(problem.to_string()))?;
+        let file = file.map_err(|problem| error(problem.to_string()))?;
         let compile = |sources: &[String]| sources.iter().map(|s| Pattern::new(s)).collect();
         let name: Arc<str> = name.into();
         let signatures = file.signature.into_iter().map(|s| Entry::Signature(Box::new(s)));
@@ -235,14 +255,17 @@ impl Draft {
         Ok(())
     }
 
-    fn finish(self) -> Result<Catalogue, CatalogueError> {
+    fn finish(self, threads: usize) -> Result<Catalogue, CatalogueError> {
         let Draft { rules, by_id, common_fields, links, notes } = self;
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
         let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
         ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));
-        for (rule_index, rule) in ranked {
-            for (index, pattern) in rule.patterns.iter().enumerate() {
-                let needed = pattern.literals().map_err(|problem| rule.error(problem))?;
+        let needs = spread(ranked.len(), threads, || {
+            |at: usize| Vec::from_iter(ranked[at].1.patterns.iter().map(Pattern::literals))
+        });
+        for (&(rule_index, rule), needs) in ranked.iter().zip(needs) {
+            for (index, needed) in needs.into_iter().enumerate() {
+                let needed = needed.map_err(|problem| rule.error(problem))?;
                 literals.extend(
                     needed.literals.into_iter().map(|literal| (literal, patterns.len() as u32)),
                 );

@@ -1,7 +1,6 @@
 //! Folds a storm of like findings into a few events.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -28,31 +27,38 @@ pub fn fold_repeats(events: Vec<Event>) -> Vec<Event> {
 #[derive(Default)]
 pub struct Folder {
     events: Vec<Event>,
+    /// Those of earlier batches. Where there are threads, new memory takes a lock.
+    spares: Vec<Event>,
     /// The latest event with each hash of what makes findings alike.
     latest: HashMap<u64, usize>,
-    distinct: HashMap<Arc<str>, usize>,
+    /// How many events there are with each hash of a rule.
+    distinct: HashMap<u64, usize>,
 }
 
 impl Folder {
     pub fn add(&mut self, finding: &Event) {
         if !self.fold(finding) {
-            self.events.push(finding.clone());
+            let mut copy = self.spares.pop();
+            copy.iter_mut().for_each(|spare| spare.reset_to(finding));
+            self.events.push(copy.unwrap_or_else(|| finding.clone()));
         }
     }
 
     /// Ends a batch.
-    pub fn drain(&mut self) -> impl Iterator<Item = Event> {
+    pub fn drain(&mut self, emit: impl FnMut(&Event)) {
+        self.events.iter().for_each(emit);
+        self.spares.append(&mut self.events);
         self.latest.clear();
         self.distinct.clear();
-        self.events.drain(..)
     }
 
     /// False if no earlier event can stand for this one, which the caller must then push.
     fn fold(&mut self, event: &Event) -> bool {
+        let rule = self.distinct.hasher().hash_one(&event.rule);
         let is_crowded = self.events.len() >= MAX_DISTINCT
-            && self.distinct.get(&event.rule).is_some_and(|count| *count >= MAX_DISTINCT);
+            && self.distinct.get(&rule).is_some_and(|count| *count >= MAX_DISTINCT);
         let names = identity(event, is_crowded);
-        let key = (&event.rule, event.kind, &event.origin, names);
+        let key = (rule, event.kind, &event.origin, names);
         let hash = self.latest.hasher().hash_one(key);
         let is_like = |kept: &&mut Event| {
             (&kept.rule, kept.kind, &kept.origin) == (&event.rule, event.kind, &event.origin)
@@ -61,7 +67,7 @@ impl Folder {
         };
         let Some(kept) = self.latest.get(&hash).map(|at| &mut self.events[*at]).filter(is_like)
         else {
-            *self.distinct.entry(event.rule.clone()).or_default() += 1;
+            *self.distinct.entry(rule).or_default() += 1;
             self.latest.insert(hash, self.events.len());
             return false;
         };

@@ -24,6 +24,7 @@ mod redact;
 mod samples;
 mod search;
 mod signature;
+pub mod spread;
 #[cfg(test)]
 mod tests;
 pub mod threads;

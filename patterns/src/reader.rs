@@ -39,7 +39,7 @@ struct OpenRecord {
     line: u64,
     time: Option<Time>,
     /// The rules that it has been counted under.
-    counted: Vec<Arc<str>>,
+    counted: Vec<String>,
 }
 
 /// A whole record, for showing.
@@ -250,11 +250,7 @@ impl Reader {
             event.fields.set("after", previous.0.to_string());
         }
         (event.kind, event.line, event.time, event.last) = (found.kind, line, time, time);
-        // Threads share the count of an id's owners, which makes it slow to change.
-        let id = &self.catalogue.rules[found.rule].id;
-        if !Arc::ptr_eq(&event.rule, id) {
-            event.rule = id.clone();
-        }
+        event.rule.clone_from(&self.catalogue.rules[found.rule].id);
         match self.origin_in_line(piece, record) {
             Some(origin) => event.origin = Arc::new(origin),
             None if Arc::ptr_eq(&event.origin, &self.state.origin) => {}

@@ -13,7 +13,6 @@ mod memory;
 pub mod nic;
 pub mod protocol;
 pub mod report;
-pub mod spread;
 #[cfg(test)]
 mod tests;
 

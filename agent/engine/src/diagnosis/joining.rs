@@ -7,13 +7,13 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use regionwatch_patterns::spread::spread;
 use regionwatch_patterns::{Confidence, Join, Link, Severity, Trait};
 
 use super::Scene;
 use super::index::{Finder, Index};
 use super::sighting::Sighting;
 use crate::memory::RUN_GAP;
-use crate::spread::spread;
 
 /// Threads of one daemon report an effect and its cause in either order.
 const THREAD_SLACK: Duration = Duration::from_secs(3);

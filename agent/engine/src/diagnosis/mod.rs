@@ -19,6 +19,7 @@ mod sighting;
 mod story;
 mod wording;
 
+use regionwatch_patterns::spread::{both, spread};
 use regionwatch_patterns::{Catalogue, Severity, Time, UNRECOGNISED};
 
 use self::excuses::{Excuse, Excuses};
@@ -31,7 +32,6 @@ pub use self::wording::is_before;
 use crate::cluster::Cluster;
 use crate::memory::{Episode, Memory};
 use crate::report::{Finding, Incident};
-use crate::spread::{both, spread};
 
 /// Fewer unknown errors of one shape than this in a minute are not shown.
 const BURST: u64 = 10;

@@ -29,7 +29,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub struct Episode {
     /// Stays the same while the episode grows.
     pub key: u64,
-    pub signature: Arc<str>,
+    pub signature: String,
     pub severity: Severity,
     pub origin: Arc<Origin>,
     /// The server that the records name as the one concerned.

@@ -67,7 +67,7 @@ impl Taker<'_> {
             EventKind::Finding(_) => self.findings.add(event),
             EventKind::Fact(_) => self.engine.observe(event),
         });
-        self.findings.drain().for_each(|finding| self.engine.observe(&finding));
+        self.findings.drain(|finding| self.engine.observe(finding));
     }
 
     fn reader_for(&mut self, Begin { path, modified, lacks_year }: &Begin) -> Reader {

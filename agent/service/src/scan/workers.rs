@@ -1,5 +1,5 @@
-//! Shares a scan among threads. Each reads a piece, searches it and hands it in, so that the bytes
-//! stay in one core's cache. Pieces are taken in the order in which they were read, so the outcome
+//! Shares a scan among threads. Each reads a piece, searches it and, if it can, takes it too, so
+//! that all of it stays in one core's cache. Pieces are taken in the order in which they were read, so the outcome
 //! never depends on timing.
 
 use std::collections::BTreeMap;
@@ -30,6 +30,8 @@ struct Queue<'a> {
     waiting: BTreeMap<u64, Done>,
     waiting_bytes: usize,
     next: u64,
+    /// A worker has found nothing more to read, and will not be back for its pieces.
+    is_ending: bool,
     /// Missing while a thread is using it. That thread goes on until no piece is due.
     take: Option<Take<'a>>,
     spares: Vec<Spare>,
@@ -61,6 +63,7 @@ pub fn run(
         waiting: BTreeMap::new(),
         waiting_bytes: 0,
         next: 0,
+        is_ending: false,
         take: Some(take),
         spares: Vec::new(),
     };
@@ -77,19 +80,25 @@ pub fn run(
     });
 }
 
-impl Workers<'_> {
-    fn work(&self, worker: usize) -> Option<()> {
+impl<'a> Workers<'a> {
+    fn work(&self, worker: usize) {
         loop {
             let Spare { buffer, matches, .. } = self.spare_for(worker);
             let mut feed = lock(&self.feed);
-            let (begin, piece) = feed.0.next(buffer)?;
+            let Some((begin, piece)) = feed.0.next(buffer) else { break };
             let ((done, total), number) = (feed.0.progress(), feed.1);
             feed.1 += 1;
             drop(feed);
             (self.progress)(done, total);
             let searched = self.catalogue.search_reusing(piece, matches);
-            self.hand_in(number, Done { begin, searched, worker });
+            let mut queue = lock(&self.queue);
+            queue.waiting_bytes += searched.piece.room();
+            queue.waiting.insert(number, Done { begin, searched, worker });
+            self.take_due(queue, worker);
         }
+        let mut queue = lock(&self.queue);
+        queue.is_ending = true;
+        self.take_due(queue, worker);
     }
 
     /// One that is still in the worker's cache, if it can be. Waits while too much is waiting.
@@ -101,12 +110,9 @@ impl Workers<'_> {
         if spares.is_empty() { Spare::default() } else { spares.remove(own.unwrap_or(0)) }
     }
 
-    fn hand_in(&self, number: u64, done: Done) {
-        let mut queue = lock(&self.queue);
-        queue.waiting_bytes += done.searched.piece.room();
-        queue.waiting.insert(number, done);
+    fn take_due<'s>(&'s self, mut queue: MutexGuard<'s, Queue<'a>>, taker: usize) {
         let Some(take) = queue.take.take() else { return };
-        while let Some(Done { begin, searched, worker }) = queue.pop_due() {
+        while let Some(Done { begin, searched, worker }) = queue.pop_due(taker) {
             drop(queue);
             take(begin, &searched);
             let Searched { piece, found: matches } = searched;
@@ -123,8 +129,11 @@ impl Workers<'_> {
 }
 
 impl Queue<'_> {
-    fn pop_due(&mut self) -> Option<Done> {
-        self.waiting.remove(&self.next).inspect(|_| self.next += 1)
+    /// Another worker's piece is left to that worker, unless it would hold the rest up.
+    fn pop_due(&mut self, taker: usize) -> Option<Done> {
+        let is_urgent = self.is_ending || self.waiting_bytes > MOST_WAITING / 2;
+        let due = self.waiting.first_entry().filter(|first| *first.key() == self.next)?;
+        (is_urgent || due.get().worker == taker).then(|| due.remove()).inspect(|_| self.next += 1)
     }
 }
 
