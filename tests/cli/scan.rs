@@ -145,6 +145,36 @@ fn every_member_of_a_bundle_is_read_whatever_lies_between() {
 }
 
 #[test]
+fn a_sparse_log_keeps_its_name_and_line_numbers_in_a_bundle() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs/a.log", "");
+    let holed = std::fs::File::create(sandbox.path("logs/a.log")).unwrap();
+    // Enough parts for a map of several blocks.
+    for part in 0..100 {
+        let text = if part == 99 { LEASE } else { "routine\n" };
+        std::os::unix::fs::FileExt::write_all_at(&holed, text.as_bytes(), part << 16).unwrap();
+    }
+    for format in ["--format=gnu", "--format=posix"] {
+        sandbox.write("bundle.tar", tar(&sandbox, "logs", &[format, "--sparse"]));
+        let report = scan(&sandbox, &["bundle.tar"]);
+        let evidence = &report["findings"][0]["evidence"][0];
+        assert_eq!(evidence["file"], "bundle.tar/logs/a.log", "{format}");
+        assert_eq!(evidence["line"], 100, "{format}");
+    }
+}
+
+#[test]
+fn a_member_with_endless_headers_is_refused_by_the_limit() {
+    let sandbox = Sandbox::new();
+    let (mut bundle, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_size(0);
+    bundle.append_data(&mut header, "x".repeat(2 << 20), &[][..]).unwrap();
+    sandbox.write("logs/bundle.tar", bundle.into_inner().unwrap());
+    sandbox.write("logs/a.log", LEASE);
+    assert_contains(&scan(&sandbox, &["logs"])["input"]["skipped"].to_string(), "limit of 1 MiB");
+}
+
+#[test]
 fn a_bundle_that_is_cut_short_gives_what_it_holds_and_says_so() {
     let sandbox = Sandbox::new();
     sandbox.write(&format!("logs/{NAME}"), [START, FAILURE, &LEASE.repeat(100)].concat());

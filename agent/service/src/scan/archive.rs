@@ -34,17 +34,66 @@ fn next_file(window: &mut Take<Bytes>, padding: &mut u64) -> io::Result<Option<S
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         window.set_limit(MAX_HEADERS);
-        let mut rest = tar::Archive::new(&mut *window);
-        let Some(member) = rest.entries()?.next().transpose()? else { return Ok(None) };
-        let (kind, name) = (member.header().entry_type(), member.path()?.into_owned());
-        // A sparse file is stored without its holes, which hold no records.
-        let size = if kind.is_gnu_sparse() { member.header().entry_size()? } else { member.size() };
+        let member = read_headers(window).map_err(|error| match window.limit() {
+            0 => io::Error::other("a member's headers are longer than the limit of 1 MiB"),
+            _ => error,
+        });
+        let Some(Member { name, size, is_file, has_map }) = member? else { return Ok(None) };
         window.set_limit(size);
         *padding = size.wrapping_neg() % BLOCK;
-        if kind.is_file() || kind.is_gnu_sparse() {
-            let name = name.to_string_lossy();
+        if has_map {
+            skip_map(window)?;
+        }
+        if is_file {
             return Ok(Some(name.trim_start_matches("./").trim_start_matches('/').to_owned()));
         }
+    }
+}
+
+struct Member {
+    name: String,
+    /// As stored. A sparse file is stored without its holes, which hold no records.
+    size: u64,
+    is_file: bool,
+    /// It starts with a list of where its parts belong, as a sparse file in the POSIX format does.
+    has_map: bool,
+}
+
+fn read_headers(archive: &mut impl Read) -> io::Result<Option<Member>> {
+    let mut rest = tar::Archive::new(archive);
+    let Some(mut entry) = rest.entries()?.next().transpose()? else { return Ok(None) };
+    let kind = entry.header().entry_type();
+    let mut member = Member {
+        name: entry.path()?.to_string_lossy().into_owned(),
+        size: if kind.is_gnu_sparse() { entry.header().entry_size()? } else { entry.size() },
+        is_file: kind.is_file() || kind.is_gnu_sparse(),
+        has_map: false,
+    };
+    // For other kinds, the tar crate may read the attributes from what follows the header.
+    let attributes = if kind.is_file() { entry.pax_extensions()? } else { None };
+    for attribute in attributes.into_iter().flatten().flatten() {
+        match (attribute.key_bytes(), attribute.value_bytes()) {
+            (b"GNU.sparse.name", name) => member.name = String::from_utf8_lossy(name).into_owned(),
+            (b"GNU.sparse.major", b"1") => member.has_map = true,
+            _ => {}
+        }
+    }
+    Ok(Some(member))
+}
+
+/// The map fills whole blocks: a line with the number of parts, and then two lines for each.
+fn skip_map(member: &mut impl Read) -> io::Result<()> {
+    let mut block = [0; BLOCK as usize];
+    member.read_exact(&mut block)?;
+    let parts = String::from_utf8_lossy(&block).lines().next().and_then(|n| n.parse::<u32>().ok());
+    let parts = parts.ok_or_else(|| io::Error::other("a sparse member's map is damaged"))?;
+    let mut lines = 0;
+    loop {
+        lines += block.iter().filter(|byte| **byte == b'\n').count() as u64;
+        if lines > 2 * u64::from(parts) {
+            return Ok(());
+        }
+        member.read_exact(&mut block)?;
     }
 }
 
