@@ -92,11 +92,8 @@ impl Catalogue {
         files: &[(String, String)],
     ) -> Result<Arc<Catalogue>, CatalogueError> {
         let built_in = BUILT_IN_FILES.files().map(|file| {
-            (
-                file.path().to_str().unwrap_or_default(),
-                file.contents_utf8().unwrap_or_default(),
-                true,
-            )
+            let name = file.path().to_str().unwrap_or_default();
+            (name, file.contents_utf8().unwrap_or_default(), true)
         });
         let users = files.iter().map(|(name, text)| (name.as_str(), text.as_str(), false));
         let files: Vec<_> = built_in.chain(users).collect();

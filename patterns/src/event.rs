@@ -55,7 +55,7 @@ pub enum EventKind {
 /// A record that matched a rule, or several like ones folded together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// The id of the signature or fact.
+    /// The id of the signature or fact. Not an `Arc`, whose count threads would be slow to share.
     pub rule: String,
     pub kind: EventKind,
     pub origin: Arc<Origin>,

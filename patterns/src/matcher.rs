@@ -139,7 +139,7 @@ impl<'c, 't> Search<'c, 't> {
                 let winner = &rules[earlier.rule];
                 earlier.rule == rule
                     || winner.rivalry == rules[rule].rivalry && winner.daemons().is_empty()
-                    || &*rules[rule].id == UNRECOGNISED
+                    || rules[rule].id == UNRECOGNISED
             });
             let start = match hits {
                 [(_, Some(at))] if leads => Start::At(*at),

@@ -18,7 +18,7 @@ use page::{BOLD, DIM, GOOD, PLAIN, Page, count, style_of};
 const MAX_SKIPPED: usize = 10;
 
 pub fn json(report: &Report) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     serde_json::to_writer_pretty(&mut out, report)?;
     writeln!(out)?;
     out.flush()

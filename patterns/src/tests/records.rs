@@ -1,7 +1,7 @@
 //! Where records start and end, whose they are, and when they were written.
 
 use super::*;
-use crate::{Daemon, MAX_RECORD, fold_repeats};
+use crate::{Daemon, Folder, MAX_RECORD, fold_repeats};
 
 const LEASE: &str = "INFO  [leases] regionserver.RSRpcServices: Scanner 7 lease expired";
 const TRACE: &str = "\
@@ -125,4 +125,18 @@ fn folding_keeps_the_count_and_the_worst() {
     };
     let folded = fold_repeats(read([1100, 4000, 1200].map(pause).concat()));
     assert_eq!((folded.len(), folded[0].count, folded[0].line), (1, 3, 3));
+}
+
+#[test]
+fn a_batch_shows_nothing_of_the_one_whose_memory_it_has() {
+    let earlier =
+        read("2024-03-05 10:00:00,000 INFO  [m] Slow sync cost: 9000 ms, current pipeline: []\n");
+    let later = read_with(reader("other.log"), "\njava.io.IOException: No space left on device\n");
+    let mut folder = Folder::default();
+    for batch in [&earlier, &later, &earlier] {
+        let mut drained = Vec::new();
+        batch.iter().for_each(|finding| folder.add(finding));
+        folder.drain(|finding| drained.push(finding.clone()));
+        assert_eq!((&drained, drained.len()), (batch, 1));
+    }
 }

@@ -91,7 +91,7 @@ impl<'a> Scene<'a> {
     /// Diagnoses the episodes for which `include` holds.
     pub fn diagnose(&self, include: impl Fn(&Episode) -> bool) -> (Vec<Finding>, Vec<Diagnosed>) {
         let is_shown =
-            |episode: &&Episode| &*episode.signature != UNRECOGNISED || episode.peak >= BURST;
+            |episode: &&Episode| episode.signature != UNRECOGNISED || episode.peak >= BURST;
         let remembered: Vec<&Episode> =
             self.memory.episodes.iter().filter(is_shown).filter(|it| include(it)).collect();
         let sight = |at: usize| Sighting::new(remembered[at], self);

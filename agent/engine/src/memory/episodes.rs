@@ -182,7 +182,7 @@ impl Episodes {
             event.fields.get("shape").unwrap_or_default(),
         ];
         let name = parts.join("\n");
-        if &*event.rule == UNRECOGNISED && !self.runs.contains_key(&name) {
+        if event.rule == UNRECOGNISED && !self.runs.contains_key(&name) {
             self.make_room_for_a_shape();
         }
         let is_near = |episode: &&mut Episode| episode.is_near(event.time, event.last);
@@ -229,7 +229,7 @@ impl Episodes {
                 key: earlier
                     .as_ref()
                     .map_or(xxh3_64(format!("{name}{first:?}").as_bytes()), |e| e.key),
-                signature: signature.into(),
+                signature,
                 severity,
                 origin: Arc::new(Origin { stream: name, ..Origin::default() }),
                 about: server,
@@ -279,7 +279,7 @@ impl Episodes {
     fn make_room_for_a_shape(&mut self) {
         self.shapes += 1;
         if self.shapes > MAX_SHAPES {
-            let is_shape = |episode: &Episode| &*episode.signature == UNRECOGNISED;
+            let is_shape = |episode: &Episode| episode.signature == UNRECOGNISED;
             let mut ranks: Vec<_> =
                 self.iter().filter(|e| is_shape(e)).map(|e| (e.peak, e.last, e.key)).collect();
             ranks.sort_unstable();
@@ -300,7 +300,7 @@ impl Episodes {
         let mut totals = std::mem::take(&mut self.totals);
         self.retain(|episode| {
             let stays = Some(rank(episode)) >= floor;
-            if !stays && &*episode.signature != UNRECOGNISED {
+            if !stays && episode.signature != UNRECOGNISED {
                 add_to_totals(&mut totals, episode);
             }
             stays

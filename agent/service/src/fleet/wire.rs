@@ -142,7 +142,7 @@ impl Batch {
             let origin =
                 origins.get(item.origin).ok_or("it is malformed: an event has no origin")?;
             events.extend(item.kind.map(|kind| Event {
-                rule: line(&item.rule, LONGEST_NAME).into(),
+                rule: line(&item.rule, LONGEST_NAME),
                 kind,
                 origin: origin.clone(),
                 time: item.time,

@@ -148,3 +148,31 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_piece_is_taken_in_order_however_the_threads_are_held_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let paths: Vec<_> = (100..300).map(|n| folder.path().join(format!("{n}.log"))).collect();
+        paths.iter().for_each(|path| std::fs::write(path, "a line\n").unwrap());
+        let dawdle = |step: u64, every: u64| {
+            std::thread::sleep(Duration::from_millis(if step.is_multiple_of(every) {
+                5
+            } else {
+                0
+            }));
+        };
+        for threads in 1..=4 {
+            let (mut feed, mut taken) = (Feed::new(crate::scan::find(&paths).unwrap()), Vec::new());
+            let mut take = |begin: Option<Begin>, _: &Searched| {
+                taken.extend(begin.map(|begin| begin.path));
+                dawdle(taken.len() as u64, 70);
+            };
+            run(&mut feed, &Catalogue::builtin(), &mut take, threads, &|done, _| dawdle(done, 45));
+            assert_eq!(taken, paths, "{threads} threads");
+        }
+    }
+}

@@ -173,7 +173,7 @@ impl Rig {
 
     fn numbered(&self) -> impl Iterator<Item = &Event> {
         let is_finding = |event: &&Event| matches!(event.kind, EventKind::Finding(_));
-        self.events.iter().filter(is_finding).filter(|event| &*event.rule == "numbered")
+        self.events.iter().filter(is_finding).filter(|event| event.rule == "numbered")
     }
 
     /// Every record's number, as often as it was counted.
