@@ -21,7 +21,7 @@ fi
 # This host's libgcc_s refers to this host's glibc. The host that runs the binary has its own.
 flags=()
 for flag in "--sysroot=$SYSROOT" "-B$SYSROOT/usr/lib64" "-L$SYSROOT/usr/lib64" "-L$SYSROOT/lib64" \
-  -Wl,--allow-shlib-undefined; do
+  -Wl,--allow-shlib-undefined "-T$PWD/packaging/rare-code.ld"; do
   flags+=("-Clink-arg=$flag")
 done
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
