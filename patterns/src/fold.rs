@@ -37,10 +37,15 @@ pub struct Folder {
 
 impl Folder {
     pub fn add(&mut self, finding: &Event) {
-        if !self.fold(finding) {
-            let mut copy = self.spares.pop();
-            copy.iter_mut().for_each(|spare| spare.reset_to(finding));
-            self.events.push(copy.unwrap_or_else(|| finding.clone()));
+        if self.fold(finding) {
+            return;
+        }
+        match self.spares.pop() {
+            Some(mut spare) => {
+                spare.reset_to(finding);
+                self.events.push(spare);
+            }
+            None => self.events.push(finding.clone()),
         }
     }
 

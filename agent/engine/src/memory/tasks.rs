@@ -25,7 +25,7 @@ impl Tasks {
         if self.nodes.len() >= MAX_ATTEMPTS {
             self.nodes.pop_first();
         }
-        node.clone_into(self.nodes.entry(attempt.to_owned()).or_default());
+        self.nodes.insert(attempt.to_owned(), node.to_owned());
         if let Some(time) = event.time.filter(|_| self.last_placed.len() < MAX_ATTEMPTS) {
             match self.last_placed.get_mut(node) {
                 Some(last) => *last = time.max(*last),

@@ -1,6 +1,6 @@
 //! Shares a scan among threads. Each reads a piece, searches it and, if it can, takes it too, so
-//! that all of it stays in one core's cache. Pieces are taken in the order in which they were read, so the outcome
-//! never depends on timing.
+//! that all of it stays in one core's cache. Pieces are taken in the order in which they were read,
+//! so the outcome never depends on timing.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -159,11 +159,9 @@ mod tests {
         let paths: Vec<_> = (100..300).map(|n| folder.path().join(format!("{n}.log"))).collect();
         paths.iter().for_each(|path| std::fs::write(path, "a line\n").unwrap());
         let dawdle = |step: u64, every: u64| {
-            std::thread::sleep(Duration::from_millis(if step.is_multiple_of(every) {
-                5
-            } else {
-                0
-            }));
+            if step.is_multiple_of(every) {
+                std::thread::sleep(Duration::from_millis(5));
+            }
         };
         for threads in 1..=4 {
             let (mut feed, mut taken) = (Feed::new(crate::scan::find(&paths).unwrap()), Vec::new());
