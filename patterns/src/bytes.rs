@@ -1,7 +1,8 @@
 //! Tests on short texts, many bytes at a time. They run several times for each matching record,
 //! where a loop over bytes, or a call, costs more than the matching does.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, mask8x16, u8x16};
 
 /// A class of bytes, as the first and last of each range.
 pub(crate) type Ranges<const N: usize> = [(u8, u8); N];
@@ -10,11 +11,13 @@ pub(crate) type Ranges<const N: usize> = [(u8, u8); N];
 #[inline(always)]
 pub(crate) fn all_in<const N: usize>(bytes: &[u8], ranges: Ranges<N>) -> bool {
     let fit = |some: &[u8; 16]| {
-        let mut any = u8x16::ZERO;
-        for (first, last) in ranges {
-            any |= within(u8x16::from_array(*some), u8x16::splat(first), u8x16::splat(last));
-        }
-        any.all()
+        dispatch!(Level::baseline(), simd => {
+            let mut any = mask8x16::splat(simd, false);
+            for (first, last) in ranges {
+                any |= within(simd, some, &[first; 16], &[last; 16]);
+            }
+            any.all_true()
+        })
     };
     let fits = |byte: &u8| ranges.iter().any(|(first, last)| (first..=last).contains(&byte));
     match bytes.last_chunk() {
@@ -26,12 +29,18 @@ pub(crate) fn all_in<const N: usize>(bytes: &[u8], ranges: Ranges<N>) -> bool {
 /// Whether each byte lies between the two at its place.
 #[inline(always)]
 pub(crate) fn between(bytes: &[u8; 16], lowest: &[u8; 16], highest: &[u8; 16]) -> bool {
-    within(u8x16::from_array(*bytes), u8x16::from_array(*lowest), u8x16::from_array(*highest)).all()
+    dispatch!(Level::baseline(), simd => within(simd, bytes, lowest, highest).all_true())
 }
 
 #[inline(always)]
-fn within(bytes: u8x16, lowest: u8x16, highest: u8x16) -> u8x16 {
-    bytes.max(lowest).min(highest).simd_eq(bytes)
+fn within<S: Simd>(
+    simd: S,
+    bytes: &[u8; 16],
+    lowest: &[u8; 16],
+    highest: &[u8; 16],
+) -> mask8x16<S> {
+    let bytes = u8x16::from_slice(simd, bytes);
+    bytes.max(*lowest).min(*highest).simd_eq(bytes)
 }
 
 /// Copies `bytes` to the front of `to`, with letters in lower case. Digits and common punctuation
@@ -39,7 +48,7 @@ fn within(bytes: u8x16, lowest: u8x16, highest: u8x16) -> u8x16 {
 #[inline(always)]
 pub(crate) fn copy_folded<'a>(bytes: &[u8], to: &'a mut [u8]) -> &'a [u8] {
     let to = &mut to[..bytes.len()];
-    let fold = |some: &[u8; 16]| (u8x16::from_array(*some) | u8x16::splat(0x20)).to_array();
+    let fold = |some: &[u8; 16]| some.map(|byte| byte | 0x20);
     match bytes.last_chunk().zip(to.last_chunk_mut()) {
         Some((last, end)) => *end = fold(last),
         None => to.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte | 0x20),
@@ -54,33 +63,33 @@ pub(crate) struct Fixed {
     first: Part,
     others: Box<[Part]>,
     pub bytes: Box<[u8]>,
-    pub caseless: bool,
 }
 
 /// Sixteen bytes of a text. The bits that do not matter are set in both.
 #[derive(Debug)]
 struct Part {
-    bytes: u8x16,
-    ignored: u8x16,
+    bytes: u128,
+    ignored: u128,
 }
 
 impl Fixed {
     pub fn new(text: &[u8], caseless: bool) -> Fixed {
         let part = |from: usize| {
-            let ignored = u8x16::from_array(std::array::from_fn(|at| match text.get(from + at) {
-                Some(byte) if caseless && byte.is_ascii_alphabetic() => 0x20,
-                Some(_) => 0,
-                None => 0xff,
-            }));
+            let ignored =
+                u128::from_ne_bytes(std::array::from_fn(|at| match text.get(from + at) {
+                    Some(byte) if caseless && byte.is_ascii_alphabetic() => 0x20,
+                    Some(_) => 0,
+                    None => 0xff,
+                }));
             Part { bytes: front(&text[from..]) | ignored, ignored }
         };
         let others = (16..text.len()).step_by(16).map(part).collect();
-        Fixed { first: part(0), others, bytes: text.into(), caseless }
+        Fixed { first: part(0), others, bytes: text.into() }
     }
 
     #[inline(always)]
     pub fn starts(&self, text: &[u8]) -> bool {
-        let fits = |part: &Part, text| (front(text) | part.ignored).simd_eq(part.bytes).all();
+        let fits = |part: &Part, text| front(text) | part.ignored == part.bytes;
         let mut others = self.others.iter().enumerate();
         text.len() >= self.bytes.len()
             && fits(&self.first, text)
@@ -90,15 +99,32 @@ impl Fixed {
 
 /// The first sixteen bytes, with zeros for those that are missing.
 #[inline(always)]
-fn front(text: &[u8]) -> u8x16 {
-    u8x16::from_array(text.first_chunk().copied().unwrap_or_else(|| padded(text)))
+fn front(text: &[u8]) -> u128 {
+    u128::from_ne_bytes(text.first_chunk().copied().unwrap_or_else(|| padded(text)))
 }
 
+/// `text`, which must fit, and then zeros.
 #[cold]
-fn padded(text: &[u8]) -> [u8; 16] {
-    let mut bytes = [0; 16];
+pub(crate) fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
+    let mut bytes = [0; N];
     bytes[..text.len()].copy_from_slice(text);
     bytes
+}
+
+/// Each kind of vector instructions that this processor has. A run uses only the best.
+#[cfg(test)]
+pub(crate) fn every_level() -> Vec<Level> {
+    let mut levels = vec![Level::new()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(
+        Level::new()
+            .as_avx2()
+            .map(Level::Avx2)
+            .into_iter()
+            .chain(Level::new().as_sse4_2().map(Level::Sse4_2)),
+    );
+    levels.push(Level::baseline());
+    levels
 }
 
 #[cfg(test)]

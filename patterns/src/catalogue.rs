@@ -269,12 +269,8 @@ impl Draft {
                 patterns.push(Numbered { rule: rule_index, index, leads: needed.leads });
             }
         }
-        let too_large = |problem: aho_corasick::BuildError| CatalogueError {
-            file: "the catalogue".to_owned(),
-            problem: problem.to_string(),
-        };
-        let sieve = Sieve::new(literals).map_err(too_large)?;
-        let common_fields = CommonFields::new(&common_fields).map_err(too_large)?;
+        let sieve = Sieve::new(literals, rules.iter().flat_map(Rule::sample_texts));
+        let common_fields = CommonFields::new(&common_fields);
         Ok(Catalogue { rules, patterns, sieve, common_fields, by_id, links, notes })
     }
 }

@@ -30,7 +30,7 @@ struct Finder {
 }
 
 impl CommonFields {
-    pub fn new(entries: &[CommonField]) -> Result<CommonFields, aho_corasick::BuildError> {
+    pub fn new(entries: &[CommonField]) -> CommonFields {
         let (mut finders, mut literals) = (Vec::new(), Vec::new());
         for (name, source) in entries.iter().flat_map(|e| e.patterns.iter().map(|p| (&e.name, p))) {
             let pattern = Pattern::new(source);
@@ -42,7 +42,7 @@ impl CommonFields {
             );
             finders.push(Finder { name: name.clone(), pattern, leads });
         }
-        Ok(CommonFields { finders, sieve: Sieve::new(literals)? })
+        CommonFields { finders, sieve: Sieve::new(literals, std::iter::empty()) }
     }
 
     pub fn fill(&self, text: &str, fields: &mut Fields) {

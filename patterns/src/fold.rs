@@ -63,7 +63,7 @@ impl Folder {
         let is_crowded = self.events.len() >= MAX_DISTINCT
             && self.distinct.get(&rule).is_some_and(|count| *count >= MAX_DISTINCT);
         let names = identity(event, is_crowded);
-        let key = (rule, event.kind, &event.origin, names);
+        let key = (rule, event.kind, &event.origin.stream, names);
         let hash = self.latest.hasher().hash_one(key);
         let is_like = |kept: &&mut Event| {
             (&kept.rule, kept.kind, &kept.origin) == (&event.rule, event.kind, &event.origin)

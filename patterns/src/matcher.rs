@@ -30,12 +30,10 @@ pub struct Matches {
     pub(crate) records: Vec<MatchedRecord>,
     pub(crate) matches: Vec<Match>,
     pub(crate) shelf: Shelf,
-    pub(crate) line_breaks: u64,
 }
 
 pub(crate) struct MatchedRecord {
     pub range: Range<usize>,
-    pub lines_before: u64,
     pub stamp: Option<Stamp>,
     /// Its part of `Matches::matches`, the most specific first.
     pub matches: Range<usize>,
@@ -58,12 +56,6 @@ impl Matches {
         self.records.clear();
         self.matches.clear();
         self.shelf.clear();
-    }
-
-    fn line_breaks_before(&self, text: &[u8], at: usize) -> u64 {
-        let last = self.records.last();
-        let (from, known) = last.map_or((0, 0), |last| (last.range.start, last.lines_before));
-        known + layout::line_breaks(&text[from..at])
     }
 }
 
@@ -88,7 +80,7 @@ impl Catalogue {
             floor = range.end;
             search.try_record(piece.text(), range, &candidates);
         }
-        Searched { found: search.finish(piece.text()), piece }
+        Searched { found: search.so_far, piece }
     }
 
     /// Gives every pattern and every record to the regex crate. It is slow and plainly right, so
@@ -97,7 +89,7 @@ impl Catalogue {
         let mut search = Search { is_naive: true, ..Search::new(self, Matches::default()) };
         let all: Vec<Candidate> = (0..self.patterns.len() as u32).map(|n| (n, None)).collect();
         piece.records().for_each(|range| search.try_record(piece.text(), range, &all));
-        Searched { found: search.finish(piece.text()), piece }
+        Searched { found: search.so_far, piece }
     }
 }
 
@@ -125,10 +117,6 @@ impl<'c, 't> Search<'c, 't> {
         }
     }
 
-    fn finish(self, text: &[u8]) -> Matches {
-        Matches { line_breaks: self.so_far.line_breaks_before(text, text.len()), ..self.so_far }
-    }
-
     fn try_record(&mut self, text: &'t [u8], range: Range<usize>, candidates: &[Candidate]) {
         let (record, first) = (&text[range.clone()], self.so_far.matches.len());
         let Catalogue { rules, patterns, .. } = self.catalogue;
@@ -153,7 +141,6 @@ impl<'c, 't> Search<'c, 't> {
         }
         if self.so_far.matches.len() > first {
             self.so_far.records.push(MatchedRecord {
-                lines_before: self.so_far.line_breaks_before(text, range.start),
                 range,
                 stamp: Stamp::of_first_line(record),
                 matches: first..self.so_far.matches.len(),

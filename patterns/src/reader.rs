@@ -110,7 +110,7 @@ impl Reader {
     /// The last step of `read`, for callers who cut and search on other threads. Pieces must come
     /// in the order of the file. Events are only lent, since few need to be kept.
     pub fn take(&mut self, searched: &Searched, emit: &mut dyn FnMut(&Event)) {
-        let Searched { piece, found: Matches { records, matches, line_breaks, .. } } = searched;
+        let Searched { piece, found: Matches { records, matches, .. } } = searched;
         let Some(last_byte) = piece.text().len().checked_sub(1) else { return };
         let (last_start, time_before) = (piece.record_start(last_byte, 0), self.state.time);
         let mut timed_up_to = 0;
@@ -134,15 +134,14 @@ impl Reader {
             self.advance(&piece.text()[timed_up_to..][..start], stamp);
         }
         if !last_is_open {
-            let own_breaks = layout::line_breaks(&piece.text()[last_start..]);
             let is_stamped = Stamp::of_first_line(&piece.text()[last_start..]).is_some();
             self.state.open = OpenRecord {
-                line: self.state.lines + line_breaks - own_breaks + 1,
+                line: self.state.lines + piece.lines_before(last_start) + 1,
                 time: self.state.time.filter(|_| is_stamped),
                 counted: Vec::new(),
             };
         }
-        self.state.lines += line_breaks;
+        self.state.lines += piece.lines_before(piece.text().len());
         if self.state.time != time_before {
             let first_stamp =
                 || layout::lines(piece.text()).find_map(|(_, line)| Stamp::of_line(line));
@@ -179,17 +178,16 @@ impl Reader {
             });
             let mut families: Vec<String> = signatures.map(|s| s.family.clone()).collect();
             families.dedup();
-            let text = &piece.text()[range];
-            let head = layout::first_line(text);
+            let (text, head) = (&piece.text()[range.clone()], piece.line_from(range.start));
             records.push(Record {
-                line: self.state.lines + 1,
+                line: self.state.lines + piece.lines_before(range.start) + 1,
                 time: Stamp::of_line(head).and_then(|stamp| self.advance(&[], stamp)),
                 level: layout::level(head).map(str::to_owned),
                 text: clean(text.trim_ascii_end()),
                 families,
             });
-            self.state.lines += layout::line_breaks(text);
         }
+        self.state.lines += piece.lines_before(piece.text().len());
         records
     }
 
@@ -212,7 +210,7 @@ impl Reader {
         if record.range.start > 0 || !piece.continues_record() {
             *timed_up_to = record.range.end;
             let passed = if needs_previous { &[] } else { passed };
-            self.state.open.line = self.state.lines + record.lines_before + 1;
+            self.state.open.line = self.state.lines + piece.lines_before(record.range.start) + 1;
             self.state.open.time = record.stamp.and_then(|stamp| self.advance(passed, stamp));
             counted.clear();
         }
@@ -297,7 +295,7 @@ impl Reader {
     fn origin_in_line(&self, piece: &Piece, record: &MatchedRecord) -> Option<Origin> {
         let (own, start) = (&self.state.origin, record.range.start);
         let header = (record.stamp.filter(Stamp::may_be_syslogs))
-            .and_then(|_| layout::syslog_header(layout::first_line(&piece.text()[start..])));
+            .and_then(|_| layout::syslog_header(piece.line_from(start)));
         let (host, daemon) = match (header, piece.host_at(start)) {
             (Some(header), _) if header.tag == b"kernel" => (clean(header.host), Daemon::Kernel),
             (Some(header), _) if own.host.is_none() => (clean(header.host), own.daemon),

@@ -57,6 +57,12 @@ impl Catalogue {
 }
 
 impl Rule {
+    /// Those that it matches, and those that it rejects.
+    pub(crate) fn sample_texts(&self) -> impl Iterator<Item = &str> {
+        let (matches, rejects) = self.samples();
+        matches.iter().map(Sample::text).chain(rejects.iter().map(String::as_str))
+    }
+
     /// The samples that it must match, and those that it must not.
     pub fn samples(&self) -> (&[Sample], &[String]) {
         match &self.entry {

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fearless_simd::Level;
 use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Serialize};
 
+use super::breaks::Breaks;
 use super::line::Shape;
 use super::tidy::{Hosts, Tidier};
-use super::{first_line, lines, log4j};
+use super::{lines, log4j};
 
 /// A longer record is searched in parts, and a longer line is cut short.
 pub const MAX_RECORD: usize = 1 << 20;
@@ -42,6 +44,7 @@ pub struct Piece<'a> {
     /// The text is at the front. A buffer keeps its whole length, so that it can be filled again.
     buffer: Cow<'a, [u8]>,
     length: usize,
+    breaks: Breaks,
     hosts: Hosts,
     above: Shape,
     /// Records that start before this offset are in a part of the log that marks none.
@@ -70,9 +73,9 @@ impl Cutter {
         if end == End::More && taken > 0 {
             let last_record = piece.record_start(piece.text().len() - 1, 0);
             if last_record > 0 || !must_advance {
-                let held_lines = memchr_iter(b'\n', &piece.text()[last_record..]).count();
-                taken =
-                    memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines).map_or(0, |at| at + 1);
+                let held_lines = piece.lines_before(piece.length) - piece.lines_before(last_record);
+                let last_break = memchr_iter(b'\n', &raw[..taken]).rev().nth(held_lines as usize);
+                taken = last_break.map_or(0, |at| at + 1);
                 piece.length = last_record;
             }
         }
@@ -91,9 +94,16 @@ impl Cutter {
     ) -> Piece<'static> {
         let (taken, piece) = self.cut(&buffer[..filled], end);
         buffer[taken..filled].clone_into(rest);
-        let Piece { buffer: text, length, hosts, above, marked_from } = piece;
+        let Piece { buffer: text, length, breaks, hosts, above, marked_from } = piece;
         let copy = (text.as_ptr() != buffer.as_ptr() && length > 0).then(|| text.into_owned());
-        Piece { buffer: Cow::Owned(copy.unwrap_or(buffer)), length, hosts, above, marked_from }
+        Piece {
+            buffer: Cow::Owned(copy.unwrap_or(buffer)),
+            length,
+            breaks,
+            hosts,
+            above,
+            marked_from,
+        }
     }
 
     fn cut_overlong<'a>(&mut self, raw: &'a [u8]) -> (usize, Piece<'a>) {
@@ -105,6 +115,7 @@ impl Cutter {
         let mut piece = self.piece(&raw[..MAX_RECORD]);
         piece.buffer.to_mut().push(b'\n');
         piece.length += 1;
+        piece.breaks = Breaks::of(Level::new(), piece.text());
         self.pass(&piece);
         self.skipping = true;
         (raw.len(), piece)
@@ -118,7 +129,8 @@ impl Cutter {
             let marker = lines(&text).find(|(_, line)| Shape::of(line).marks_records());
             marker.map_or(usize::MAX, |(start, _)| start + 1)
         };
-        Piece { length: text.len(), buffer: text, hosts, above: self.above, marked_from }
+        let breaks = Breaks::of(Level::new(), &text);
+        Piece { length: text.len(), buffer: text, breaks, hosts, above: self.above, marked_from }
     }
 
     fn pass(&mut self, piece: &Piece) {
@@ -134,13 +146,18 @@ impl Piece<'_> {
         self.buffer.into_owned()
     }
 
-    /// How much memory it holds.
+    /// The size of its buffer.
     pub fn room(&self) -> usize {
         self.buffer.len()
     }
 
     pub(crate) fn text(&self) -> &[u8] {
         &self.buffer[..self.length]
+    }
+
+    /// How many lines end before `at`.
+    pub(crate) fn lines_before(&self, at: usize) -> u64 {
+        self.breaks.count_before(at)
     }
 
     /// Whether its first line goes on with the last record of the piece before.
@@ -154,9 +171,11 @@ impl Piece<'_> {
     }
 
     fn record_end(&self, at: usize) -> usize {
-        let text = self.text();
-        let mut starts = memchr_iter(b'\n', &text[at..]).map(|found| at + found + 1);
-        starts.find(|at| *at < text.len() && self.starts_record(*at)).unwrap_or(text.len())
+        let mut end = self.next_line(at);
+        while end < self.length && !self.starts_record(end) {
+            end = self.next_line(end);
+        }
+        end
     }
 
     /// Every record, in order.
@@ -187,7 +206,7 @@ impl Piece<'_> {
         } else if log4j(rest).is_some() {
             return true;
         }
-        match Shape::of(first_line(rest)) {
+        match Shape::of(self.line_from(line_start)) {
             Shape::Head => true,
             Shape::Frame | Shape::Tail => false,
             other => {
@@ -198,12 +217,22 @@ impl Piece<'_> {
 
     fn shape_above(&self, line_start: usize) -> Shape {
         match line_start.checked_sub(1) {
-            Some(at) => Shape::of(first_line(&self.text()[self.line_start(at)..])),
+            Some(at) => Shape::of(self.line_from(self.line_start(at))),
             None => self.above,
         }
     }
 
     fn line_start(&self, at: usize) -> usize {
-        memrchr(b'\n', &self.text()[..at]).map_or(0, |at| at + 1)
+        self.breaks.last_before(at).map_or(0, |at| at + 1)
+    }
+
+    fn next_line(&self, at: usize) -> usize {
+        self.breaks.first_from(at).map_or(self.length, |at| at + 1)
+    }
+
+    /// Without its line break.
+    pub(crate) fn line_from(&self, start: usize) -> &[u8] {
+        let end = self.breaks.first_from(start).filter(|end| *end < self.length);
+        &self.text()[start..end.unwrap_or(self.length)]
     }
 }

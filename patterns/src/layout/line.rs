@@ -163,10 +163,6 @@ pub(crate) fn first_line(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())]
 }
 
-pub(crate) fn line_breaks(text: &[u8]) -> u64 {
-    bytecount::count(text, b'\n') as u64
-}
-
 /// Each line without its line break, and where it starts.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     let mut next = 0;

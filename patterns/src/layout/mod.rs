@@ -1,5 +1,6 @@
 //! The shapes of log lines, and how lines make records.
 
+mod breaks;
 mod clock;
 mod cutter;
 mod line;
@@ -8,6 +9,6 @@ mod tidy;
 
 pub(crate) use clock::Clock;
 pub use cutter::{Cutter, End, MAX_RECORD, Piece};
-pub(crate) use line::{first_line, level, line_breaks, lines, syslog_header};
+pub(crate) use line::{first_line, level, lines, syslog_header};
 use stamp::log4j;
 pub(crate) use stamp::{Stamp, usual_stamp};

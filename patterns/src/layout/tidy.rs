@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
@@ -88,8 +90,26 @@ impl Tidier {
 
 fn has_noise(text: &[u8]) -> bool {
     text.starts_with(b"\xEF")
-        || memchr::memchr3(0, b'\r', 0x1b, text).is_some()
-        || memchr::memchr_iter(0xC2, text).any(|at| text[at..].starts_with(HARD_SPACE))
+        || dispatch!(Level::new(), simd => may_have_noise(simd, text))
+            && (memchr::memchr3(0, b'\r', 0x1b, text).is_some()
+                || memchr::memchr_iter(0xC2, text).any(|at| text[at..].starts_with(HARD_SPACE)))
+}
+
+/// One pass for all four bytes, where memchr needs two.
+#[inline(always)]
+fn may_have_noise<S: Simd>(simd: S, text: &[u8]) -> bool {
+    let Some(last) = text.last_chunk() else { return true };
+    let mut least = zero_for_noise(simd, last);
+    for bytes in text.as_chunks().0 {
+        least = least.min(zero_for_noise(simd, bytes));
+    }
+    least.simd_eq(0).any_true()
+}
+
+#[inline(always)]
+fn zero_for_noise<S: Simd>(simd: S, bytes: &[u8; 64]) -> u8x64<S> {
+    let bytes = u8x64::from_slice(simd, bytes);
+    bytes.min(bytes ^ b'\r').min(bytes ^ 0x1b).min(bytes ^ HARD_SPACE[0])
 }
 
 fn without_noise(line: &[u8]) -> Cow<'_, [u8]> {
@@ -152,4 +172,23 @@ fn from_json(line: &[u8]) -> Option<Prefix<'static>> {
     let entry: Entry = serde_json::from_slice(line).ok()?;
     let message = entry.log.trim_end_matches(['\n', '\r']).replace('\n', " ");
     Some(Prefix { tag: None, host: b"", message: message.into_bytes().into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn noise_is_noticed_at_any_place_in_any_length() {
+        for length in 0..200 {
+            let clean = b"a\tB\n\xc2\xb5".iter().copied().cycle().take(length).collect::<Vec<_>>();
+            assert!(!has_noise(&clean));
+            for noise in [b"\0", b"\r", b"\x1b", HARD_SPACE] {
+                for at in 0..=length {
+                    let text = [&vec![b'a'; at], noise, &vec![b'a'; length - at]].concat();
+                    assert!(has_noise(&text), "{noise:?} at {at} of {length}");
+                }
+            }
+        }
+    }
 }

@@ -19,3 +19,33 @@ pub(super) fn gram(bytes: &[u8]) -> u64 {
 pub(super) fn is_common(bytes: &[u8]) -> bool {
     COMMON_GRAMS.contains(&gram(bytes))
 }
+
+#[inline(always)]
+pub(super) fn hash(gram: u64) -> u64 {
+    gram.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+/// How often each gram comes in the rules' samples. Grams that hash alike share a count.
+pub(super) struct Usage(Vec<u8>);
+
+impl Usage {
+    const BITS: u32 = 16;
+
+    pub fn in_samples<'s>(samples: impl Iterator<Item = &'s str>) -> Usage {
+        let mut counts = vec![0_u8; 1 << Usage::BITS];
+        for bytes in samples.flat_map(|sample| sample.as_bytes().windows(GRAM)) {
+            let count = &mut counts[Usage::place(bytes)];
+            *count = count.saturating_add(1);
+        }
+        Usage(counts)
+    }
+
+    /// That of the first eight bytes.
+    pub fn of(&self, bytes: &[u8]) -> usize {
+        self.0[Usage::place(bytes)].into()
+    }
+
+    fn place(bytes: &[u8]) -> usize {
+        (hash(gram(bytes)) >> (64 - Usage::BITS)) as usize
+    }
+}

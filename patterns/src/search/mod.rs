@@ -3,6 +3,7 @@
 mod common;
 mod literals;
 mod pattern;
+mod short;
 mod sieve;
 mod walk;
 

@@ -1,18 +1,18 @@
 //! Finds hundreds of literals in one pass.
 //!
-//! aho-corasick is vectorised only up to 64 literals, so it is given the few short ones. A literal
-//! of 11 bytes or more covers eight bytes that start at a multiple of four, wherever it lies, so
-//! for the rest it is enough to look up every fourth position in a Bloom filter.
+//! A literal of 11 bytes or more covers eight bytes that start at a multiple of four, wherever it
+//! lies, so it is enough to look up every fourth position in a Bloom filter. `short` finds the rest.
 
 use std::collections::HashMap;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use fearless_simd::Level;
 
-use super::common::{GRAM, gram, is_common};
+use super::common::{GRAM, Usage, gram, hash, is_common};
 use super::literals::Literal;
+use super::short::{MOST_NEEDLES, Short};
 use crate::bytes::Fixed;
 
-/// aho-corasick alone is quicker for no more literals than this.
+/// No more literals than this are not worth a table.
 const FEW: usize = 32;
 const STRIDE: usize = 4;
 pub(super) const LONG: usize = GRAM + STRIDE - 1;
@@ -28,10 +28,13 @@ type Table = [u32; SLOTS];
 
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
-struct Needle {
-    literal: Fixed,
-    patterns: Vec<u32>,
+pub(super) struct Needle {
+    pub literal: Fixed,
+    pub patterns: Vec<u32>,
 }
+
+/// Where a literal starts, and a pattern that needs it.
+pub(super) type Hit = (usize, u32);
 
 /// Eight bytes at `offset` in a long needle.
 #[derive(Clone, Copy, Debug)]
@@ -48,13 +51,13 @@ pub(crate) struct Sieve {
     /// Sorted by their slot, with the index of the first in each group.
     grams: Vec<Gram>,
     first_gram: Vec<u32>,
-    short: Vec<Needle>,
-    short_search: AhoCorasick,
+    short: Vec<Short>,
 }
 
 impl Sieve {
-    /// `literals` pairs each literal with the number of a pattern that needs it.
-    pub fn new(literals: Vec<(Literal, u32)>) -> Result<Sieve, aho_corasick::BuildError> {
+    /// `literals` pairs each literal with the number of a pattern that needs it. `samples`
+    /// are log lines, which show what words are too usual to look up.
+    pub fn new<'s>(literals: Vec<(Literal, u32)>, samples: impl Iterator<Item = &'s str>) -> Sieve {
         let mut needles: Vec<Needle> = Vec::new();
         let mut known = HashMap::new();
         for (literal, pattern) in literals {
@@ -71,9 +74,9 @@ impl Sieve {
         let (long, short): (Vec<_>, Vec<_>) =
             needles.into_iter().partition(|needle| are_many && needle.literal.bytes.len() >= LONG);
 
-        let mut grams = Vec::new();
+        let (mut grams, usage) = (Vec::new(), Usage::in_samples(samples));
         for (needle, Needle { literal, .. }) in (0..).zip(&long) {
-            let start = rarest_window(&literal.bytes);
+            let start = rarest_window(&literal.bytes, &usage);
             grams.extend((start..start + STRIDE).map(|offset| Gram {
                 bytes: gram(&literal.bytes[offset..]),
                 needle,
@@ -90,33 +93,31 @@ impl Sieve {
         }
         (0..GROUPS).for_each(|group| first_gram[group + 1] += first_gram[group]);
 
-        let short_search = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostFirst)
-            .ascii_case_insensitive(short.iter().any(|needle| needle.literal.caseless))
-            .build(short.iter().map(|needle| &needle.literal.bytes[..]))?;
-        Ok(Sieve { long, table, grams, first_gram, short, short_search })
+        let (passes, mut needles) = (short.len().div_ceil(MOST_NEEDLES), short.into_iter());
+        let short = (0..passes).map(|_| Short::new(needles.by_ref().take(MOST_NEEDLES))).collect();
+        Sieve { long, table, grams, first_gram, short }
     }
 
     /// Every place where a literal starts, with each pattern that needs it, in order.
-    pub fn candidates(&self, text: &[u8]) -> Vec<(usize, u32)> {
+    pub fn candidates(&self, text: &[u8]) -> Vec<Hit> {
         let mut found = Vec::with_capacity(text.len() / 256);
         self.find_long(text, &mut found);
         let long = found.len();
-        self.find_short(text, &mut found);
+        self.short.iter().for_each(|short| short.find(Level::new(), text, &mut found));
         if found.len() > long {
-            // Two runs that are in order already, which a stable sort only has to merge.
+            // Runs that are in order already, which a stable sort only has to merge.
             found.sort_by_key(|(start, _)| *start);
         }
         found
     }
 
-    /// The literals that are too short for the table. Each one slows every scan a little.
+    /// How many passes the short literals need. Each slows every scan by a few percent.
     #[cfg(test)]
-    pub fn short_literals(&self) -> impl Iterator<Item = &Fixed> {
-        self.short.iter().map(|needle| &needle.literal)
+    pub fn short_passes(&self) -> usize {
+        self.short.len()
     }
 
-    fn find_long(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
+    fn find_long(&self, text: &[u8], found: &mut Vec<Hit>) {
         let Some(table) = self.table.first_chunk() else { return };
         let (mut at, mut suspects) = (0, Vec::with_capacity(text.len() / 128));
         while let Some(block) = text[at..].first_chunk::<{ BLOCK + GRAM }>() {
@@ -133,7 +134,7 @@ impl Sieve {
         suspects.into_iter().for_each(|at| self.confirm(text, at, found));
     }
 
-    fn confirm(&self, text: &[u8], at: usize, found: &mut Vec<(usize, u32)>) {
+    fn confirm(&self, text: &[u8], at: usize, found: &mut Vec<Hit>) {
         let bytes = gram(&text[at..]);
         let group = group(bytes);
         let group = self.first_gram[group] as usize..self.first_gram[group + 1] as usize;
@@ -142,22 +143,10 @@ impl Sieve {
                 let Needle { literal, patterns } = &self.long[gram.needle as usize];
                 if literal.starts(&text[start..]) {
                     // A gram lies anywhere in its literal, so one found just now may start later.
-                    let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
-                    patterns.iter().for_each(|pattern| found.insert(place, (start, *pattern)));
+                    let later = found.iter().rev().take_while(|hit| hit.0 > start).count();
+                    patterns.iter().for_each(|it| found.insert(found.len() - later, (start, *it)));
                 }
             }
-        }
-    }
-
-    fn find_short(&self, text: &[u8], found: &mut Vec<(usize, u32)>) {
-        let mut from = 0;
-        // A leftmost search hides literals that overlap, so look at each start for all of them.
-        while let Some(hit) = self.short_search.find(&text[from..]) {
-            let start = from + hit.start();
-            for needle in self.short.iter().filter(|needle| needle.literal.starts(&text[start..])) {
-                found.extend(needle.patterns.iter().map(|pattern| (start, *pattern)));
-            }
-            from = start + 1;
         }
     }
 }
@@ -167,11 +156,6 @@ impl Sieve {
 #[inline(never)]
 fn note(suspects: &mut Vec<usize>, at: usize) {
     suspects.push(at);
-}
-
-#[inline(always)]
-fn hash(gram: u64) -> u64 {
-    gram.wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 #[inline(always)]
@@ -195,10 +179,10 @@ fn group(gram: u64) -> usize {
 
 /// Where the part of `literal` starts that is least like common log text. Words that span a
 /// space are rarer than the inside of one word.
-fn rarest_window(literal: &[u8]) -> usize {
+fn rarest_window(literal: &[u8], usage: &Usage) -> usize {
     let cost = |bytes: &[u8]| {
         let spans_words = bytes[2..GRAM - 2].contains(&b' ');
-        10 * usize::from(is_common(bytes)) + usize::from(!spans_words)
+        10 * usize::from(is_common(bytes)) + usize::from(!spans_words) + usage.of(bytes)
     };
     let costs: Vec<usize> = literal.windows(GRAM).map(cost).collect();
     let totals = costs.windows(STRIDE).map(|costs| costs.iter().sum::<usize>());

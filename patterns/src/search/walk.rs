@@ -22,7 +22,9 @@ const LONG_RUN: RangeInclusive<usize> = 8..=64;
 
 type ByteSet = [bool; 256];
 
+/// With a plain tag, which is quicker to tell than one hidden in a field.
 #[derive(Debug)]
+#[repr(u8)]
 enum Step {
     Text(Fixed),
     Run(Box<Run>),
@@ -59,6 +61,8 @@ pub(super) struct Walk {
 /// How to find the next place at which a match may start.
 #[derive(Debug)]
 enum Opening {
+    /// Only the very start will do.
+    Start,
     Text(Box<Finder<'static>>),
     /// A long run, such as a hash, comes after this many bytes. Most text can be leapt over.
     LongRun(usize, Box<Run>),
@@ -105,7 +109,7 @@ impl Walk {
             Start::From(at) => at,
         };
         while let Some(rest) = text.get(from..) {
-            from += self.opening.find(rest).unwrap_or(rest.len());
+            from += self.opening.find(rest, from).unwrap_or(rest.len());
             if walker.start_at(from)? {
                 return Ok(true);
             }
@@ -120,6 +124,7 @@ impl Opening {
         let mut offset = 0;
         for step in steps {
             match step {
+                Step::Look(Look::Start) => return Opening::Start,
                 Step::Mark(_) | Step::Look(_) => {}
                 Step::Text(text) if offset == 0 => {
                     return Opening::Text(Box::new(Finder::new(&text.bytes).into_owned()));
@@ -134,8 +139,10 @@ impl Opening {
         Opening::Byte(Box::new(first))
     }
 
-    fn find(&self, text: &[u8]) -> Option<usize> {
+    /// In `text`, which is the record from `from` on.
+    fn find(&self, text: &[u8], from: usize) -> Option<usize> {
         match self {
+            Opening::Start => (from == 0).then_some(0),
             Opening::Text(finder) => finder.find(text),
             Opening::Byte(first) => text.iter().position(|byte| first[usize::from(*byte)]),
             Opening::LongRun(offset, run) => {

@@ -7,14 +7,9 @@ fn every_sample_holds() {
     assert!(results.samples > results.rules);
 }
 
-/// aho-corasick's vectorised search takes few literals, and none that ignore case.
 #[test]
-fn few_literals_are_short() {
-    let catalogue = Catalogue::builtin();
-    let short: Vec<_> = catalogue.sieve.short_literals().collect();
-    let texts: Vec<_> =
-        short.iter().map(|l| (String::from_utf8_lossy(&l.bytes), l.caseless)).collect();
-    assert!(short.len() <= 32 && short.iter().all(|literal| !literal.caseless), "{texts:?}");
+fn one_pass_finds_the_short_literals() {
+    assert_eq!(Catalogue::builtin().sieve.short_passes(), 1);
 }
 
 #[test]
@@ -83,4 +78,14 @@ fn every_sample_fills_its_signatures_wording() {
         }
     }
     assert!(unfilled.is_empty(), "these need a fallback: {unfilled:?}");
+}
+
+#[test]
+fn more_short_literals_than_one_pass_takes_are_all_found() {
+    let files: Vec<_> =
+        (10..60).flat_map(|n| own_file(&format!("r{n}"), &format!("(?i)x{n}y"))).collect();
+    let catalogue = Catalogue::with_user_files(&files).unwrap();
+    let log: String = (10..60).rev().map(|n| format!("a X{n}y\n")).collect();
+    let rules: Vec<_> = catalogue.events_in(&log).into_iter().map(|event| event.rule).collect();
+    assert_eq!(rules, (10..60).rev().map(|n| format!("r{n}")).collect::<Vec<_>>());
 }

@@ -36,11 +36,7 @@ fn random_log(rng: &mut Rng, samples: &[&str]) -> Vec<u8> {
 #[test]
 fn the_fast_search_finds_what_the_naive_one_does_whatever_the_buffers() {
     let catalogue = Catalogue::builtin();
-    let samples: Vec<&str> = (catalogue.rules.iter().map(|rule| rule.samples()))
-        .flat_map(|(matches, rejects)| {
-            matches.iter().map(|s| s.text()).chain(rejects.iter().map(String::as_str))
-        })
-        .collect();
+    let samples: Vec<&str> = catalogue.rules.iter().flat_map(|rule| rule.sample_texts()).collect();
     let mut total = 0;
     for seed in 0..60 {
         let mut rng = Rng::with_seed(seed);
