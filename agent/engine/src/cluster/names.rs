@@ -3,11 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_HOST: usize = 255;
 const MAX_TABLE: usize = 512;
+const MAX_DIGITS: usize = 20;
 
 /// `host,port,startcode`. A parsed name is safe in a URL and between quotes in the shell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ impl<'a> ServerName<'a> {
 }
 
 fn is_number(text: &str) -> bool {
-    (1..=20).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
+    (1..=MAX_DIGITS).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// A region's encoded name.
@@ -57,6 +59,19 @@ impl RegionId {
     pub(super) const MASTER_STORE: RegionId =
         RegionId::Md5(0x1595_e783_b53d_99cd, 0x5eef_43b6_debb_2682);
 
+    fn from_bytes(name: &[u8]) -> Option<RegionId> {
+        match name.as_chunks() {
+            ([high, low], []) => Some(RegionId::Md5(hex(high)?, hex(low)?)),
+            _ if name.len() > MAX_DIGITS => None,
+            _ => str::from_utf8(name)
+                .ok()
+                .filter(|it| is_number(it))?
+                .parse()
+                .ok()
+                .map(RegionId::Jenkins),
+        }
+    }
+
     pub(crate) fn is_meta(self) -> bool {
         self == RegionId::META || self == RegionId::OLD_META
     }
@@ -65,13 +80,7 @@ impl RegionId {
 impl FromStr for RegionId {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<RegionId, &'static str> {
-        let id = match text.as_bytes().as_chunks() {
-            ([high, low], []) => {
-                hex(high).zip(hex(low)).map(|(high, low)| RegionId::Md5(high, low))
-            }
-            _ => is_number(text).then(|| text.parse().ok()).flatten().map(RegionId::Jenkins),
-        };
-        id.ok_or("not an encoded region name")
+        RegionId::from_bytes(text.as_bytes()).ok_or("not an encoded region name")
     }
 }
 
@@ -116,7 +125,7 @@ impl<'de> Deserialize<'de> for RegionId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct RegionName {
     pub id: RegionId,
-    table: Option<Box<str>>,
+    table: Option<CompactString>,
     /// A hash of table, start key and creation time, which the replicas of a region share.
     pub range: Option<u32>,
     /// It is a secondary replica.
@@ -128,7 +137,9 @@ impl RegionName {
     pub fn parse(text: &str) -> Option<RegionName> {
         match text.parse() {
             Ok(id) => Some(RegionName::encoded(id)),
-            Err(_) if text.contains('\\') => RegionName::from_bytes(&unescape(text)),
+            Err(_) if memchr::memchr(b'\\', text.as_bytes()).is_some() => {
+                RegionName::from_bytes(&unescape(text))
+            }
             Err(_) => RegionName::from_bytes(text.as_bytes()),
         }
     }
@@ -137,15 +148,20 @@ impl RegionName {
     pub fn from_bytes(name: &[u8]) -> Option<RegionName> {
         let first = name.iter().position(|&byte| byte == b',')?;
         let last = memchr::memrchr(b',', name).filter(|&last| last > first)?;
-        let tail = str::from_utf8(&name[last + 1..]).ok()?;
-        let (stamp, id) = match tail.split_once('.') {
-            Some((stamp, encoded)) => (stamp, encoded.trim_end_matches('.').parse().ok()?),
-            None => (tail, RegionId::Jenkins((jenkins(name) as i32).unsigned_abs())),
+        let digits = name[last + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (range, tail) = name.split_at(last + 1 + digits);
+        if !(1..=MAX_DIGITS).contains(&digits) || !matches!(tail, [] | [b'.' | b'_', ..]) {
+            return None;
+        }
+        let id = match tail.iter().position(|&byte| byte == b'.') {
+            Some(dot) => {
+                let end = tail.iter().rposition(|&byte| byte != b'.')?;
+                RegionId::from_bytes(tail.get(dot + 1..=end)?)?
+            }
+            None => RegionId::Jenkins((jenkins(name) as i32).unsigned_abs()),
         };
-        let (created, replica) = stamp.split_once('_').map_or((stamp, false), |s| (s.0, true));
-        is_number(created).then_some(())?;
-        let range = xxh3_64(&name[..=last + created.len()]) as u32;
-        let named = RegionName { id, table: None, range: Some(range), replica };
+        let (range, replica) = (Some(xxh3_64(range) as u32), tail.starts_with(b"_"));
+        let named = RegionName { id, table: None, range, replica };
         Some(named.in_table(str::from_utf8(&name[..first]).ok()?)).filter(|n| n.table.is_some())
     }
 

@@ -27,7 +27,7 @@ pub fn sum<'s, 'a: 's>(
     for ((_, server, _), mut group) in groups {
         let size = |s: &Sighting| s.episode.fields.number("value").map(|value| value as i64);
         group.sort_by_cached_key(|sighting| {
-            (Reverse((sighting.shown_severity, size(sighting))), sighting.began())
+            (Reverse((sighting.shown_severity, size(sighting))), sighting.order())
         });
         let (worst, episodes) = (group[0], || group.iter().map(|sighting| sighting.episode));
         findings.push(Finding {

@@ -141,7 +141,7 @@ pub fn network_suspects(scene: &Scene, sightings: &[Sighting]) -> Vec<Episode> {
     }
     let mut episodes = Vec::new();
     for (target, mut errors) in by_target {
-        errors.sort_by_key(|error| error.span);
+        errors.sort_by_key(|error| (error.span, error.episode.key));
         let mut end = None;
         let is_same_spell = |a: &&Sighting, b: &&Sighting| {
             end = end.max(a.episode.last);

@@ -112,7 +112,7 @@ impl<'a> Scene<'a> {
         let mut excused: Vec<Sighting> = suspects.extract_if(.., is_deliberate).collect();
         let network_suspects = inferred::network_suspects(self, &suspects);
         suspects.extend(self.sight(&network_suspects));
-        suspects.sort_by_cached_key(|s| (s.began(), s.line(), s.episode.key));
+        suspects.sort_by_cached_key(Sighting::order);
 
         // What a deliberate stop explains is still shown, as harmless.
         excused.iter_mut().for_each(|sighting| sighting.shown_severity = Severity::Info);

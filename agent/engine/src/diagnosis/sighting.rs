@@ -115,6 +115,11 @@ impl<'a> Sighting<'a> {
         self.episode.lines.first().copied().unwrap_or(0)
     }
 
+    /// By time, and never by which file was read first.
+    pub fn order(&self) -> (Option<Time>, u64, u64) {
+        (self.began(), self.line(), self.episode.key)
+    }
+
     /// Whether it says that a long-running daemon is gone.
     pub fn is_death(&self) -> bool {
         let is_daemon = self.subject.port.is_some()

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use regionwatch_patterns::{Event, Fields, Origin, Severity, Time, UNRECOGNISED};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -72,8 +74,9 @@ pub struct Hold {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Episodes {
-    /// By all that an episode's records have in common.
-    runs: BTreeMap<String, Vec<Episode>>,
+    /// By all that an episode's records have in common. In the order of reading, which must not
+    /// show in a report.
+    runs: IndexMap<String, Vec<Episode>, RandomState>,
     /// Evicted episodes, summed, so that counts stay exact.
     totals: BTreeMap<String, Episode>,
     length: usize,
@@ -209,8 +212,7 @@ impl Episodes {
         rate: impl Fn(&mut Condition) -> Option<Severity>,
     ) {
         let prefix = format!("\n{source}\n");
-        let own =
-            self.runs.range_mut(prefix.clone()..).take_while(|(name, _)| name.starts_with(&prefix));
+        let own = self.runs.iter_mut().filter(|(name, _)| name.starts_with(&prefix));
         for episode in own.flat_map(|(_, run)| run).filter(|episode| episode.holds()) {
             episode.last = episode.last.max(now);
             episode.hold.iter_mut().for_each(|hold| hold.holds = false);

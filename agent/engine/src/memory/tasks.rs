@@ -1,7 +1,7 @@
 //! Where task attempts ran. A JobTracker names the node when it starts one, not when it fails.
 
-use std::collections::BTreeMap;
-
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use regionwatch_patterns::{Daemon, Event, Time};
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +10,10 @@ const MAX_ATTEMPTS: usize = 20_000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tasks {
-    nodes: BTreeMap<String, String>,
+    /// By attempt, in the order in which they were read.
+    nodes: IndexMap<String, String, RandomState>,
     /// When each node was last given a task, which shows that it was alive.
-    last_placed: BTreeMap<String, Time>,
+    last_placed: IndexMap<String, Time, RandomState>,
 }
 
 impl Tasks {
@@ -21,9 +22,8 @@ impl Tasks {
         else {
             return;
         };
-        // Ids sort by age. Room is made first, so that an old job's log, read late, still works.
         if self.nodes.len() >= MAX_ATTEMPTS {
-            self.nodes.pop_first();
+            self.nodes.drain(..MAX_ATTEMPTS / 10);
         }
         self.nodes.insert(attempt.to_owned(), node.to_owned());
         if let Some(time) = event.time.filter(|_| self.last_placed.len() < MAX_ATTEMPTS) {
@@ -50,5 +50,28 @@ impl Tasks {
         self.nodes
             .get(event.fields.get("attempt").filter(|_| speaks_of_others)?)
             .map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use regionwatch_patterns::{Catalogue, Fields};
+
+    use super::*;
+
+    #[test]
+    fn the_attempts_read_last_are_remembered_whatever_their_ids() {
+        let line = "Adding task 'attempt_1_1_m_1_0' to tip task_1, for tracker 'tracker_w1:x'";
+        let placed = Catalogue::builtin().events_in(line).remove(0);
+        let event = |number: usize| {
+            let fields = Fields::default().with("attempt", number).with("server", number % 7);
+            Event { fields, ..placed.clone() }
+        };
+        let mut tasks = Tasks::default();
+        (0..2 * MAX_ATTEMPTS).rev().for_each(|number| tasks.place(&event(number)));
+        assert!(tasks.nodes.len() <= MAX_ATTEMPTS);
+        for number in 0..MAX_ATTEMPTS * 9 / 10 {
+            assert_eq!(tasks.node_of(&event(number)), Some(&*(number % 7).to_string()));
+        }
     }
 }
