@@ -249,6 +249,6 @@ fn capture(record: &[u8], found: &Found, preset: &Fields, fields: &mut Fields) {
     fields.reset_to(preset);
     for (name, range) in found.named() {
         let value = &record[range.start..range.end.min(range.start + MAX_FIELD)];
-        fields.set(name, cleaned_name(value));
+        fields.set(name, cleaned_name(value.trim_ascii_end()));
     }
 }

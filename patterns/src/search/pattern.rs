@@ -72,7 +72,7 @@ impl Found<'_> {
 
 impl Pattern {
     pub fn new(source: &str) -> Pattern {
-        let source = with_space_runs(source);
+        let source = with_loose_spaces(source);
         Pattern { source, prepared: OnceLock::new(), regex: OnceLock::new() }
     }
 
@@ -156,12 +156,17 @@ fn syntax_options() -> syntax::Config {
 }
 
 /// Messages double their spaces after punctuation and numbers, and whoever pastes them undoes
-/// it. So a space matches a run of spaces, except between two letters.
-fn with_space_runs(source: &str) -> String {
+/// it. So a space matches a run of spaces, except between two letters. A terminal pads the lines
+/// that are copied from it, so blanks may come before the end of any.
+fn with_loose_spaces(source: &str) -> String {
     let mut result = String::with_capacity(source.len() + 8);
     let mut characters = source.chars().peekable();
     let (mut class_depth, mut after_letter) = (0_usize, false);
     while let Some(character) = characters.next() {
+        let is_line_break = character == '\\' && characters.peek() == Some(&'n');
+        if class_depth == 0 && (character == '$' || is_line_break) {
+            result.push_str(r"[ \t]*");
+        }
         result.push(character);
         match character {
             '\\' => result.extend(characters.next()),
@@ -193,6 +198,14 @@ mod tests {
         let matches = |text: &[u8]| pattern.find(text, Start::From(0)).is_some();
         assert!(matches(b"waiting for 4  actions.  Next onex"));
         assert!(!matches(b"waiting  for 4 actions. Next one x"));
+    }
+
+    #[test]
+    fn blanks_may_end_a_line() {
+        let pattern = Pattern::new(r"one\n\$two[$\n]$");
+        let matches = |text: &[u8]| pattern.find(text, Start::From(0)).is_some();
+        assert!(matches(b"one\n$two$") && matches(b"one \t\n$two$  \nthree"));
+        assert!(!matches(b"one\n $two$") && !matches(b"one\n$two $"));
     }
 
     #[test]

@@ -85,6 +85,20 @@ fn every_form_gives_the_same_findings() {
 }
 
 #[test]
+fn blanks_at_the_ends_of_lines_change_no_samples_events() {
+    let catalogue = Catalogue::builtin();
+    let gist = |text: &str| -> Vec<_> {
+        catalogue.events_in(text).into_iter().map(|e| (e.rule, e.kind, e.line, e.fields)).collect()
+    };
+    for sample in catalogue.rules.iter().flat_map(|rule| rule.sample_texts()) {
+        for ending in [" \n", "\t      \n"] {
+            let padded: String = sample.lines().flat_map(|line| [line, ending]).collect();
+            assert_eq!(gist(&padded), gist(&format!("{sample}\n")), "{sample}");
+        }
+    }
+}
+
+#[test]
 fn a_title_above_the_log_changes_only_line_numbers() {
     let events = read(format!("Logs of db7, saved 2024-03-06\n=====\n\n{LOG}"));
     assert_eq!(
