@@ -4,7 +4,7 @@
 //!
 //! `REGIONWATCH` names another binary to measure.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write as _;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,10 @@ const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
 const SLICE: usize = 10_000_000;
 const RUNS: usize = 11;
+/// In an even round, the slowest scan on one core takes at most this much of the quickest's time.
+const EVEN: f64 = 1.15;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Cost {
     cpu: f64,
     wall: f64,
@@ -82,14 +84,16 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
         all.len() * copies / 1_000_000
     );
     println!(
-        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Two separate scans | Peak memory |"
+        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Two separate scans | Peak memory | Ratio in each even round |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|---|");
     for input in ["many", "big.log", "quiet.log", "storm.log"] {
-        let [peer, one, two, pair] =
-            medians([rg(input), scan("0", input), scan("0,1", input), pair(input)], RUNS)?;
+        let commands =
+            [rg(input), scan("0", input), pair(input), scan("0,1", input), scan("1", input)];
+        let rounds = take_turns(commands, RUNS)?;
+        let [peer, one, pair, two, _] = medians_of(&rounds);
         println!(
-            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.2} | {:.0} MiB |",
+            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.2} | {:.0} MiB | {:.2?} |",
             peer.cpu,
             one.cpu,
             two.cpu,
@@ -99,7 +103,8 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
             two.wall,
             two.wall / one.wall,
             pair.wall / 2.0 / one.wall,
-            two.peak_mib
+            two.peak_mib,
+            Vec::from_iter(rounds.iter().filter_map(ratio_if_even))
         );
     }
 
@@ -137,34 +142,48 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     Ok(())
 }
 
-fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<std::ffi::OsString> {
+/// Two cores against one, if they were worth two in this round: a scan took about as long on
+/// either, alone or beside another. The scan on two cores has no say in that.
+fn ratio_if_even([_, first, pair, two, second]: &[Cost; 5]) -> Option<f64> {
+    let quickest = first.wall.min(second.wall).min(pair.wall);
+    let slowest = first.wall.max(second.wall).max(pair.wall);
+    (slowest <= EVEN * quickest).then(|| two.wall / first.wall.midpoint(second.wall))
+}
+
+fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<OsString> {
     words.iter().map(|word| word.as_ref().to_owned()).collect()
 }
 
+fn medians<const N: usize>(commands: [Vec<OsString>; N], rounds: usize) -> Result<[Cost; N]> {
+    Ok(medians_of(&take_turns(commands, rounds)?))
+}
+
 /// Runs the commands in turn, so that a disturbance touches them all.
-fn medians<const N: usize>(
-    commands: [Vec<std::ffi::OsString>; N],
-    runs: usize,
-) -> Result<[Cost; N]> {
-    let mut costs: [Vec<Cost>; N] = std::array::from_fn(|_| Vec::new());
-    for _ in 0..runs {
-        for (command, costs) in commands.iter().zip(&mut costs) {
-            // A process of its own, because the kernel keeps one peak for all of a parent's children.
-            let output =
-                Command::new(std::env::current_exe()?).arg("--measure").args(command).output()?;
-            ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            let [cpu, wall, peak_mib]: [f64; 3] = serde_json::from_slice(&output.stdout)?;
-            costs.push(Cost { cpu, wall, peak_mib });
-        }
+fn take_turns<const N: usize>(
+    commands: [Vec<OsString>; N],
+    rounds: usize,
+) -> Result<Vec<[Cost; N]>> {
+    let mut costs = vec![[Cost::default(); N]; rounds];
+    for (command, cost) in costs.iter_mut().flat_map(|round| commands.iter().zip(round)) {
+        // A process of its own, because the kernel keeps one peak for all of a parent's children.
+        let output =
+            Command::new(std::env::current_exe()?).arg("--measure").args(command).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let [cpu, wall, peak_mib]: [f64; 3] = serde_json::from_slice(&output.stdout)?;
+        *cost = Cost { cpu, wall, peak_mib };
     }
-    Ok(costs.map(|costs| {
+    Ok(costs)
+}
+
+fn medians_of<const N: usize>(rounds: &[[Cost; N]]) -> [Cost; N] {
+    std::array::from_fn(|command| {
         let median = |of: fn(&Cost) -> f64| {
-            let mut values: Vec<f64> = costs.iter().map(of).collect();
+            let mut values: Vec<f64> = rounds.iter().map(|round| of(&round[command])).collect();
             values.sort_by(f64::total_cmp);
             values[values.len() / 2]
         };
         Cost { cpu: median(|c| c.cpu), wall: median(|c| c.wall), peak_mib: median(|c| c.peak_mib) }
-    }))
+    })
 }
 
 fn measure_child(command: &[String]) -> Result<()> {
