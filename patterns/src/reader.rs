@@ -136,7 +136,7 @@ impl Reader {
         if !last_is_open {
             let is_stamped = Stamp::of_first_line(&piece.text()[last_start..]).is_some();
             self.state.open = OpenRecord {
-                line: self.state.lines + piece.lines_before(last_start) + 1,
+                line: self.line_at(piece, last_start),
                 time: self.state.time.filter(|_| is_stamped),
                 counted: Vec::new(),
             };
@@ -148,6 +148,11 @@ impl Reader {
             let from = time_before.or_else(|| self.clock.resolve(first_stamp()?, None));
             emit(&self.log_advanced(from));
         }
+    }
+
+    /// The number in its file of the line at `at` in the piece in hand.
+    fn line_at(&self, piece: &Piece, at: usize) -> u64 {
+        self.state.lines + piece.lines_before(at) + 1
     }
 
     fn log_advanced(&self, from: Option<Time>) -> Event {
@@ -180,7 +185,7 @@ impl Reader {
             families.dedup();
             let (text, head) = (&piece.text()[range.clone()], piece.line_from(range.start));
             records.push(Record {
-                line: self.state.lines + piece.lines_before(range.start) + 1,
+                line: self.line_at(&piece, range.start),
                 time: Stamp::of_line(head).and_then(|stamp| self.advance(&[], stamp)),
                 level: layout::level(head).map(str::to_owned),
                 text: clean(text.trim_ascii_end()),
@@ -210,7 +215,7 @@ impl Reader {
         if record.range.start > 0 || !piece.continues_record() {
             *timed_up_to = record.range.end;
             let passed = if needs_previous { &[] } else { passed };
-            self.state.open.line = self.state.lines + piece.lines_before(record.range.start) + 1;
+            self.state.open.line = self.line_at(piece, record.range.start);
             self.state.open.time = record.stamp.and_then(|stamp| self.advance(passed, stamp));
             counted.clear();
         }

@@ -171,11 +171,11 @@ impl Piece<'_> {
     }
 
     fn record_end(&self, at: usize) -> usize {
-        let mut end = self.next_line(at);
+        let mut end = self.line_end(at) + 1;
         while end < self.length && !self.starts_record(end) {
-            end = self.next_line(end);
+            end = self.line_end(end) + 1;
         }
-        end
+        end.min(self.length)
     }
 
     /// Every record, in order.
@@ -226,13 +226,13 @@ impl Piece<'_> {
         self.breaks.last_before(at).map_or(0, |at| at + 1)
     }
 
-    fn next_line(&self, at: usize) -> usize {
-        self.breaks.first_from(at).map_or(self.length, |at| at + 1)
+    /// The buffer, and so its breaks, may go on past the text.
+    fn line_end(&self, at: usize) -> usize {
+        self.breaks.first_from(at).map_or(self.length, |end| end.min(self.length))
     }
 
     /// Without its line break.
     pub(crate) fn line_from(&self, start: usize) -> &[u8] {
-        let end = self.breaks.first_from(start).filter(|end| *end < self.length);
-        &self.text()[start..end.unwrap_or(self.length)]
+        &self.text()[start..self.line_end(start)]
     }
 }

@@ -143,8 +143,8 @@ impl Sieve {
                 let Needle { literal, patterns } = &self.long[gram.needle as usize];
                 if literal.starts(&text[start..]) {
                     // A gram lies anywhere in its literal, so one found just now may start later.
-                    let later = found.iter().rev().take_while(|hit| hit.0 > start).count();
-                    patterns.iter().for_each(|it| found.insert(found.len() - later, (start, *it)));
+                    let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
+                    patterns.iter().for_each(|pattern| found.insert(place, (start, *pattern)));
                 }
             }
         }

@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_HOST: usize = 255;
 const MAX_TABLE: usize = 512;
-const MAX_DIGITS: usize = 20;
 
 /// `host,port,startcode`. A parsed name is safe in a URL and between quotes in the shell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +26,8 @@ impl<'a> ServerName<'a> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-:".contains(&byte);
         let valid = (1..=MAX_HOST).contains(&host.len())
             && host.bytes().all(plain)
-            && is_number(port)
-            && is_number(start_code);
+            && is_number(port.as_bytes())
+            && is_number(start_code.as_bytes());
         valid.then_some(())?;
         Some(ServerName { host, port: port.parse().ok()?, start_code: start_code.parse().ok()? })
     }
@@ -39,8 +38,8 @@ impl<'a> ServerName<'a> {
     }
 }
 
-fn is_number(text: &str) -> bool {
-    (1..=MAX_DIGITS).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
+fn is_number(text: &[u8]) -> bool {
+    (1..=20).contains(&text.len()) && text.iter().all(u8::is_ascii_digit)
 }
 
 /// A region's encoded name.
@@ -62,13 +61,8 @@ impl RegionId {
     fn from_bytes(name: &[u8]) -> Option<RegionId> {
         match name.as_chunks() {
             ([high, low], []) => Some(RegionId::Md5(hex(high)?, hex(low)?)),
-            _ if name.len() > MAX_DIGITS => None,
-            _ => str::from_utf8(name)
-                .ok()
-                .filter(|it| is_number(it))?
-                .parse()
-                .ok()
-                .map(RegionId::Jenkins),
+            _ if is_number(name) => str::from_utf8(name).ok()?.parse().ok().map(RegionId::Jenkins),
+            _ => None,
         }
     }
 
@@ -148,11 +142,9 @@ impl RegionName {
     pub fn from_bytes(name: &[u8]) -> Option<RegionName> {
         let first = name.iter().position(|&byte| byte == b',')?;
         let last = memchr::memrchr(b',', name).filter(|&last| last > first)?;
-        let digits = name[last + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let (range, tail) = name.split_at(last + 1 + digits);
-        if !(1..=MAX_DIGITS).contains(&digits) || !matches!(tail, [] | [b'.' | b'_', ..]) {
-            return None;
-        }
+        let created = name[last + 1..].split(|byte| matches!(byte, b'.' | b'_')).next()?;
+        is_number(created).then_some(())?;
+        let (range, tail) = name.split_at(last + 1 + created.len());
         let id = match tail.iter().position(|&byte| byte == b'.') {
             Some(dot) => {
                 let end = tail.iter().rposition(|&byte| byte != b'.')?;
