@@ -55,7 +55,7 @@ pub enum EventKind {
 /// A record that matched a rule, or several like ones folded together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// The id of the signature or fact. Not an `Arc`, whose count threads would be slow to share.
+    /// The id of the signature or fact.
     pub rule: String,
     pub kind: EventKind,
     pub origin: Arc<Origin>,
@@ -71,19 +71,4 @@ pub struct Event {
     /// The telling lines of the record: redacted, and free of control characters but `\n`.
     /// Empty for facts that are never shown as evidence.
     pub text: String,
-}
-
-impl Event {
-    /// Becomes a copy of `other`, in the memory that it has.
-    pub(crate) fn reset_to(&mut self, other: &Event) {
-        let Event { rule, kind, origin, time, last, count, line, fields, text } = other;
-        (self.kind, self.time, self.last) = (*kind, *time, *last);
-        (self.count, self.line) = (*count, *line);
-        if !Arc::ptr_eq(&self.origin, origin) {
-            self.origin = origin.clone();
-        }
-        self.rule.clone_from(rule);
-        self.fields.reset_to(fields);
-        self.text.clone_from(text);
-    }
 }

@@ -12,11 +12,13 @@ const MAX_REDACTED: usize = 16 << 10;
 const MAX_SHAPE: usize = 120;
 
 /// The first lines, the lines that matched and the innermost cause, without stack frames.
-pub(crate) fn write(record: &[u8], matched: Range<usize>, excerpt: &mut String) {
+pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
+    let mut excerpt = String::new();
     if let [line @ .., b'\n'] = record
         && memchr::memchr(b'\n', line).is_none()
     {
-        return write_line(line, Some(matched.start), excerpt);
+        write_line(line, Some(matched.start), &mut excerpt);
+        return excerpt;
     }
     let mut kept: Vec<(usize, &[u8])> = Vec::with_capacity(MAX_LINES);
     let mut innermost_cause = None;
@@ -36,8 +38,9 @@ pub(crate) fn write(record: &[u8], matched: Range<usize>, excerpt: &mut String) 
     kept.sort_unstable_by_key(|(start, _)| *start);
     for (number, (start, line)) in kept.into_iter().enumerate() {
         excerpt.extend((number > 0).then_some('\n'));
-        write_line(line, matched.start.checked_sub(start), excerpt);
+        write_line(line, matched.start.checked_sub(start), &mut excerpt);
     }
+    excerpt
 }
 
 /// A long line keeps its start and the part where the match is.

@@ -14,77 +14,47 @@ const MAX_DISTINCT: usize = 200;
 
 /// Counts stay exact. Each folded event keeps the text of its first record, or of its worst.
 pub fn fold_repeats(events: Vec<Event>) -> Vec<Event> {
-    let mut folder = Folder::default();
-    for event in events {
-        if matches!(event.kind, EventKind::Fact(_)) || !folder.fold(&event) {
-            folder.events.push(event);
-        }
-    }
-    folder.events
+    let mut folded = Folded::default();
+    events.into_iter().for_each(|event| folded.add(event));
+    folded.events
 }
 
-/// As `fold_repeats`, for findings that are only lent: a repeat is never copied.
 #[derive(Default)]
-pub struct Folder {
+struct Folded {
     events: Vec<Event>,
-    /// Those of earlier batches. Where there are threads, new memory takes a lock.
-    spares: Vec<Event>,
     /// The latest event with each hash of what makes findings alike.
     latest: HashMap<u64, usize>,
     /// How many events there are with each hash of a rule.
     distinct: HashMap<u64, usize>,
 }
 
-impl Folder {
-    pub fn add(&mut self, finding: &Event) {
-        if self.fold(finding) {
-            return;
+impl Folded {
+    fn add(&mut self, event: Event) {
+        if matches!(event.kind, EventKind::Fact(_)) {
+            return self.events.push(event);
         }
-        match self.spares.pop() {
-            Some(mut spare) => {
-                spare.reset_to(finding);
-                self.events.push(spare);
-            }
-            None => self.events.push(finding.clone()),
-        }
-    }
-
-    /// Ends a batch.
-    pub fn drain(&mut self, emit: impl FnMut(&Event)) {
-        self.events.iter().for_each(emit);
-        self.spares.append(&mut self.events);
-        self.latest.clear();
-        self.distinct.clear();
-    }
-
-    /// False if no earlier event can stand for this one, which the caller must then push.
-    fn fold(&mut self, event: &Event) -> bool {
         let rule = self.distinct.hasher().hash_one(&event.rule);
-        let is_crowded = self.events.len() >= MAX_DISTINCT
-            && self.distinct.get(&rule).is_some_and(|count| *count >= MAX_DISTINCT);
-        let names = identity(event, is_crowded);
-        let key = (rule, event.kind, &event.origin.stream, names);
-        let hash = self.latest.hasher().hash_one(key);
+        let distinct = self.distinct.entry(rule).or_default();
+        let is_crowded = *distinct >= MAX_DISTINCT;
+        let names = identity(&event, is_crowded);
+        let hash = self.latest.hasher().hash_one((rule, event.kind, &event.origin.stream, names));
         let is_like = |kept: &&mut Event| {
             (&kept.rule, kept.kind, &kept.origin) == (&event.rule, event.kind, &event.origin)
                 && identity(kept, is_crowded) == names
-                && is_near(kept, event)
+                && is_near(kept, &event)
         };
         let Some(kept) = self.latest.get(&hash).map(|at| &mut self.events[*at]).filter(is_like)
         else {
-            *self.distinct.entry(rule).or_default() += 1;
+            *distinct += 1;
             self.latest.insert(hash, self.events.len());
-            return false;
+            return self.events.push(event);
         };
         kept.count += event.count;
         kept.last = kept.last.max(event.last);
         kept.time = kept.time.min(event.time);
         if event.fields.number("value") > kept.fields.number("value") {
-            kept.line = event.line;
-            kept.fields.reset_to(&event.fields);
-            kept.text.clone_from(&event.text);
+            (kept.line, kept.fields, kept.text) = (event.line, event.fields, event.text);
         }
-        true
     }
 }
 

@@ -35,10 +35,10 @@ pub use causes::{Confidence, Join, Link, Note, Selection};
 pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
 pub use fields::Fields;
-pub use fold::{Folder, fold_repeats};
+pub use fold::fold_repeats;
 pub use head::FirstStamp;
 pub use layout::{Cutter, End, MAX_RECORD, Piece};
-pub use matcher::{Matches, Searched, UNRECOGNISED};
+pub use matcher::{Searched, UNRECOGNISED};
 pub use names::{
     address_of, host_of, is_address, is_loopback, is_server_name, port_of, same_host, short_host,
 };

@@ -1,12 +1,9 @@
-//! Searches a piece of log for the records that match rules. It keeps no state, so pieces can be
+//! Searches a chunk of log for the records that match rules. It keeps no state, so chunks can be
 //! searched on several threads.
 
 use std::ops::Range;
 
-use foldhash::{HashMap, HashMapExt};
-
 use crate::catalogue::{Catalogue, Entry, Numbered};
-use crate::fields::{Shelf, Shelved};
 use crate::layout::{self, Piece, Stamp};
 use crate::redact::{cleaned, cleaned_name};
 use crate::search::{Found, Pattern, Start};
@@ -16,114 +13,77 @@ use crate::{EventKind, Fields, Severity, Signature, checks, excerpt};
 pub const UNRECOGNISED: &str = "unrecognised-errors";
 /// No capture is longer than this: a name cannot be, and a reason need not be.
 const MAX_FIELD: usize = 300;
-/// How many distinct findings a troubled piece tends to have.
-const USUAL_FINDINGS: usize = 200;
 
-/// A piece with the matches in it, for `Reader::take`.
+/// A chunk with the matches in it, for `Reader::take`.
 pub struct Searched<'a> {
     pub piece: Piece<'a>,
-    pub found: Matches,
-}
-
-#[derive(Default)]
-pub struct Matches {
     pub(crate) records: Vec<MatchedRecord>,
-    pub(crate) matches: Vec<Match>,
-    pub(crate) shelf: Shelf,
 }
 
 pub(crate) struct MatchedRecord {
     pub range: Range<usize>,
     pub stamp: Option<Stamp>,
-    /// Its part of `Matches::matches`, the most specific first.
-    pub matches: Range<usize>,
+    /// The most specific first.
+    pub matches: Vec<Match>,
 }
 
 pub(crate) struct Match {
     pub rule: usize,
     pub kind: EventKind,
-    pub details: Shelved,
+    pub fields: Fields,
+    pub evidence: String,
 }
 
 /// A pattern to try on a record, and where its literal is if that is known.
 type Candidate = (u32, Option<usize>);
 
-/// A pattern's number, where it matched, and the record after its timestamp.
-type Repeat<'t> = (u32, usize, &'t [u8]);
-
-impl Matches {
-    fn clear(&mut self) {
-        self.records.clear();
-        self.matches.clear();
-        self.shelf.clear();
-    }
+/// One match of a signature's pattern. It has no severity if it is below the threshold.
+struct Rated {
+    range: Range<usize>,
+    severity: Option<Severity>,
+    fields: Fields,
 }
 
 impl Catalogue {
     pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        self.search_reusing(piece, Matches::default())
-    }
-
-    /// As `search`, in the memory of an earlier one.
-    pub fn search_reusing<'a>(&self, piece: Piece<'a>, spare: Matches) -> Searched<'a> {
         let hits = self.sieve.candidates(piece.text());
-        let mut search = Search::new(self, spare);
-        let (mut rest, mut floor, mut candidates) = (&hits[..], 0, Vec::new());
+        let (mut rest, mut floor, mut records) = (&hits[..], 0, Vec::new());
         while let Some((first_hit, _)) = rest.first() {
             let range = piece.record_at(*first_hit, floor);
             let inside;
             (inside, rest) = rest.split_at(rest.iter().take_while(|hit| hit.0 < range.end).count());
-            candidates.clear();
-            candidates
-                .extend(inside.iter().map(|(at, pattern)| (*pattern, Some(at - range.start))));
+            let mut candidates: Vec<Candidate> =
+                inside.iter().map(|(at, pattern)| (*pattern, Some(at - range.start))).collect();
             candidates.sort_unstable();
             floor = range.end;
-            search.try_record(piece.text(), range, &candidates);
+            records.extend(self.try_record(piece.text(), range, &candidates));
         }
-        Searched { found: search.so_far, piece }
+        Searched { piece, records }
     }
 
-    /// Gives every pattern and every record to the regex crate. It is slow and plainly right, so
-    /// tests hold `search` to it.
+    /// Tries every pattern on every record. It is slow and plainly right, so tests hold `search`
+    /// to it.
     pub fn search_naively<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let mut search = Search { is_naive: true, ..Search::new(self, Matches::default()) };
         let all: Vec<Candidate> = (0..self.patterns.len() as u32).map(|n| (n, None)).collect();
-        piece.records().for_each(|range| search.try_record(piece.text(), range, &all));
-        Searched { found: search.so_far, piece }
-    }
-}
-
-struct Search<'c, 't> {
-    catalogue: &'c Catalogue,
-    is_naive: bool,
-    so_far: Matches,
-    /// A storm is mostly a few records, over and over, and each need be described only once.
-    first_of: HashMap<Repeat<'t>, usize>,
-    /// Those of the match in hand.
-    fields: Fields,
-    evidence: String,
-}
-
-impl<'c, 't> Search<'c, 't> {
-    fn new(catalogue: &'c Catalogue, mut spare: Matches) -> Self {
-        spare.clear();
-        Search {
-            catalogue,
-            is_naive: false,
-            so_far: spare,
-            first_of: HashMap::with_capacity(USUAL_FINDINGS),
-            fields: Fields::default(),
-            evidence: String::new(),
-        }
+        let records = piece
+            .records()
+            .filter_map(|range| self.try_record(piece.text(), range, &all))
+            .collect();
+        Searched { piece, records }
     }
 
-    fn try_record(&mut self, text: &'t [u8], range: Range<usize>, candidates: &[Candidate]) {
-        let (record, first) = (&text[range.clone()], self.so_far.matches.len());
-        let Catalogue { rules, patterns, .. } = self.catalogue;
+    fn try_record(
+        &self,
+        text: &[u8],
+        range: Range<usize>,
+        candidates: &[Candidate],
+    ) -> Option<MatchedRecord> {
+        let (record, rules) = (&text[range.clone()], &self.rules);
+        let mut matches: Vec<Match> = Vec::new();
         for hits in candidates.chunk_by(|a, b| a.0 == b.0) {
-            let Numbered { rule, leads, .. } = patterns[hits[0].0 as usize];
-            // A match that holds for every daemon leaves nothing for its rivals.
-            let is_beaten = self.so_far.matches[first..].iter().any(|earlier| {
+            let numbered @ Numbered { rule, leads, .. } = self.patterns[hits[0].0 as usize];
+            // A match that holds for every daemon leaves nothing for the rest of its group.
+            let is_beaten = matches.iter().any(|earlier| {
                 let winner = &rules[earlier.rule];
                 earlier.rule == rule
                     || winner.rivalry == rules[rule].rivalry && winner.daemons().is_empty()
@@ -134,121 +94,95 @@ impl<'c, 't> Search<'c, 't> {
                 [(_, Some(at)), ..] if leads => Start::From(*at),
                 _ => Start::From(0),
             };
-            if !is_beaten && let Some((kind, details)) = self.try_pattern(record, hits[0].0, start)
-            {
-                self.so_far.matches.push(Match { rule, kind, details });
+            if !is_beaten {
+                matches.extend(self.try_pattern(record, numbered, start));
             }
         }
-        if self.so_far.matches.len() > first {
-            self.so_far.records.push(MatchedRecord {
-                range,
-                stamp: Stamp::of_first_line(record),
-                matches: first..self.so_far.matches.len(),
-            });
-        }
+        (!matches.is_empty()).then(|| MatchedRecord {
+            range,
+            stamp: Stamp::of_first_line(record),
+            matches,
+        })
     }
 
-    #[inline]
-    fn find(&self, pattern: &'c Pattern, record: &[u8], start: Start) -> Option<Found<'c>> {
-        match self.is_naive {
-            true => pattern.find_by_regex(record, start),
-            false => pattern.find(record, start),
-        }
-    }
-
-    fn try_pattern(
-        &mut self,
-        record: &'t [u8],
-        number: u32,
-        start: Start,
-    ) -> Option<(EventKind, Shelved)> {
-        let Numbered { rule, index, .. } = self.catalogue.patterns[number as usize];
-        let rule = &self.catalogue.rules[rule];
-        let pattern = &rule.patterns[index];
-        let found = self.find(pattern, record, start)?;
-        if rule.unless.iter().any(|unless| self.find(unless, record, Start::From(0)).is_some()) {
+    fn try_pattern(&self, record: &[u8], numbered: Numbered, start: Start) -> Option<Match> {
+        let rule = &self.rules[numbered.rule];
+        let pattern = &rule.patterns[numbered.index];
+        let found = pattern.find(record, start)?;
+        if rule.unless.iter().any(|unless| unless.find(record, Start::From(0)).is_some()) {
             return None;
         }
-        self.evidence.clear();
-        let signature = match &rule.entry {
-            Entry::Signature(signature) => signature,
+        let (kind, fields, evidence) = match &rule.entry {
             Entry::Fact(fact) => {
-                capture(record, &found, &fact.set, &mut self.fields);
-                if fact.quote {
-                    excerpt::write(record, found.range(), &mut self.evidence);
+                let evidence = fact.quote.then(|| excerpt::of(record, found.range()));
+                let fields = capture(record, &found, &fact.set);
+                (EventKind::Fact(fact.kind), fields, evidence.unwrap_or_default())
+            }
+            Entry::Signature(signature) => {
+                if signature.id == UNRECOGNISED {
+                    let level = layout::level(layout::first_line(record));
+                    level.filter(|level| ["ERROR", "FATAL"].contains(level))?;
                 }
-                return Some((
-                    EventKind::Fact(fact.kind),
-                    self.so_far.shelf.put(&self.fields, &self.evidence),
-                ));
+                let mut worst = rate(record, &found, signature);
+                if signature.measure.is_some() && matches!(start, Start::From(_)) {
+                    worst = worst_from(worst, record, signature, pattern);
+                }
+                let Rated { range, severity, mut fields } = worst;
+                let kind = EventKind::Finding(severity?);
+                let evidence = self.describe(record, signature, range, &mut fields)?;
+                (kind, fields, evidence)
             }
         };
-        if signature.id == UNRECOGNISED {
-            layout::level(layout::first_line(record)).filter(|l| ["ERROR", "FATAL"].contains(l))?;
-        }
-        let at = found.range().start;
-        let may_repeat =
-            |stamp: &&str| stamp.len() < at && signature.check.is_none() && !self.is_naive;
-        let stamp = layout::usual_stamp(record).filter(may_repeat);
-        let repeat = stamp.map(|stamp| (number, at, &record[stamp.len()..]));
-        if let Some(first) = repeat.and_then(|repeat| self.first_of.get(&repeat)) {
-            let Match { kind, details, .. } = &self.so_far.matches[*first];
-            return Some((*kind, self.so_far.shelf.put_again(details, stamp?)));
-        }
-        capture(record, &found, &signature.set, &mut self.fields);
-        let mut worst = (found.range(), signature.rate(&mut self.fields));
-        if signature.measure.is_some() && matches!(start, Start::From(_)) {
-            self.find_worse(record, signature, pattern, &mut worst);
-        }
-        let severity = worst.1?;
-        self.describe(record, signature, worst.0)?;
-        self.first_of.extend(repeat.map(|repeat| (repeat, self.so_far.matches.len())));
-        Some((EventKind::Finding(severity), self.so_far.shelf.put(&self.fields, &self.evidence)))
+        Some(Match { rule: numbered.rule, kind, fields, evidence })
     }
 
-    /// A GC log without timestamps puts many pauses in one record: the longest stands for it.
-    fn find_worse(
-        &mut self,
+    /// A finding's evidence, whose fields are added to `fields`. None if it fails its check.
+    fn describe(
+        &self,
         record: &[u8],
         signature: &Signature,
-        pattern: &'c Pattern,
-        worst: &mut (Range<usize>, Option<Severity>),
-    ) {
-        let (mut from, mut fields) = (worst.0.end, Fields::default());
-        while let Some(later) = self.find(pattern, record, Start::From(from)) {
-            from = later.range().end;
-            capture(record, &later, &signature.set, &mut fields);
-            let severity = signature.rate(&mut fields);
-            if fields.number("value") > self.fields.number("value") {
-                self.fields.reset_to(&fields);
-                *worst = (later.range(), severity);
-            }
-        }
-    }
-
-    /// Adds a finding's evidence, and the fields that it holds. None if it fails a last test.
-    fn describe(&mut self, record: &[u8], signature: &Signature, at: Range<usize>) -> Option<()> {
+        at: Range<usize>,
+        fields: &mut Fields,
+    ) -> Option<String> {
         let better = match signature.check {
-            Some(check) => checks::run(check, record, &mut self.fields)?.evidence,
+            Some(check) => checks::run(check, record, fields)?.evidence,
             None => None,
         };
-        match better {
-            Some(evidence) => self.evidence.push_str(&cleaned(evidence.as_bytes())),
-            None => excerpt::write(record, at, &mut self.evidence),
-        }
+        let evidence = match better {
+            Some(evidence) => cleaned(evidence.as_bytes()).into_owned(),
+            None => excerpt::of(record, at),
+        };
         if signature.id == UNRECOGNISED {
-            self.fields.set("shape", excerpt::shape(&self.evidence));
+            fields.set("shape", excerpt::shape(&evidence));
         }
-        let stamp = layout::usual_stamp(self.evidence.as_bytes()).map_or(0, str::len);
-        self.catalogue.common_fields.fill(&self.evidence[stamp..], &mut self.fields);
-        Some(())
+        self.common_fields.fill(&evidence, fields);
+        Some(evidence)
     }
 }
 
-fn capture(record: &[u8], found: &Found, preset: &Fields, fields: &mut Fields) {
-    fields.reset_to(preset);
+fn rate(record: &[u8], found: &Found, signature: &Signature) -> Rated {
+    let mut fields = capture(record, found, &signature.set);
+    Rated { range: found.range(), severity: signature.rate(&mut fields), fields }
+}
+
+/// A GC log without timestamps puts many pauses in one record: the longest stands for it.
+fn worst_from(first: Rated, record: &[u8], signature: &Signature, pattern: &Pattern) -> Rated {
+    let (mut from, mut worst) = (first.range.end, first);
+    while let Some(found) = pattern.find(record, Start::From(from)) {
+        from = found.range().end;
+        let later = rate(record, &found, signature);
+        if later.fields.number("value") > worst.fields.number("value") {
+            worst = later;
+        }
+    }
+    worst
+}
+
+fn capture(record: &[u8], found: &Found, preset: &Fields) -> Fields {
+    let mut fields = preset.clone();
     for (name, range) in found.named() {
         let value = &record[range.start..range.end.min(range.start + MAX_FIELD)];
         fields.set(name, cleaned_name(value.trim_ascii_end()));
     }
+    fields
 }

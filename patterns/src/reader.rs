@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{self, Clock, Cutter, End, Piece, Stamp};
-use crate::matcher::{Match, MatchedRecord, Matches, Searched};
+use crate::matcher::{Match, MatchedRecord, Searched};
 use crate::{Catalogue, Daemon, Event, EventKind, FactKind, Fields, Origin, Time, clean, host_of};
 
 #[derive(Clone, Debug)]
@@ -102,29 +102,31 @@ impl Reader {
     /// It buffers nothing: the rest must be presented again, with what follows.
     pub fn read(&mut self, bytes: &[u8], end: End, events: &mut Vec<Event>) -> usize {
         let (taken, piece) = self.state.cutter.cut(bytes, end);
-        let searched = self.catalogue.search(piece);
-        self.take(&searched, &mut |event| events.push(event.clone()));
+        self.take(self.catalogue.search(piece), events);
         taken
     }
 
     /// The last step of `read`, for callers who cut and search on other threads. Pieces must come
-    /// in the order of the file. Events are only lent, since few need to be kept.
-    pub fn take(&mut self, searched: &Searched, emit: &mut dyn FnMut(&Event)) {
-        let Searched { piece, found: Matches { records, matches, .. } } = searched;
+    /// in the order of the file.
+    pub fn take(&mut self, searched: Searched, events: &mut Vec<Event>) {
+        let Searched { ref piece, records } = searched;
         let Some(last_byte) = piece.text().len().checked_sub(1) else { return };
         let (last_start, time_before) = (piece.record_start(last_byte, 0), self.state.time);
         let mut timed_up_to = 0;
         let mut last_is_open = last_start == 0 && piece.continues_record();
-        let mut event = self.log_advanced(None);
         let mut counted: Vec<usize> =
             self.state.open.counted.iter().filter_map(|id| self.catalogue.index_of(id)).collect();
         for record in records {
             last_is_open |= record.range.start == last_start;
-            let previous = self.open_record(searched, record, &mut timed_up_to, &mut counted);
-            for found in &matches[record.matches.clone()] {
+            let previous = self.open_record(piece, &record, &mut timed_up_to, &mut counted);
+            let MatchedRecord { range, stamp, matches } = record;
+            for found in matches {
                 if self.counts(found.rule, &mut counted) {
-                    self.describe(searched, record, found, previous, &mut event);
-                    emit(&event);
+                    let mut event = self.event_of(found, previous);
+                    if let Some(origin) = self.origin_in_line(piece, range.start, stamp) {
+                        event.origin = Arc::new(origin);
+                    }
+                    events.push(event);
                 }
             }
         }
@@ -146,7 +148,7 @@ impl Reader {
             let first_stamp =
                 || layout::lines(piece.text()).find_map(|(_, line)| Stamp::of_line(line));
             let from = time_before.or_else(|| self.clock.resolve(first_stamp()?, None));
-            emit(&self.log_advanced(from));
+            events.push(self.log_advanced(from));
         }
     }
 
@@ -172,13 +174,12 @@ impl Reader {
     /// Every record in `bytes`, matched or not.
     pub fn records(&mut self, bytes: &[u8]) -> Vec<Record> {
         let (_, piece) = self.state.cutter.cut(bytes, End::Final);
-        let Searched { piece, found } = self.catalogue.search(piece);
-        let Matches { records: matched, matches, .. } = found;
+        let Searched { piece, records: matched } = self.catalogue.search(piece);
         let mut matched = matched.into_iter().peekable();
         let mut records = Vec::new();
         for range in piece.records() {
             let own = matched.next_if(|record| record.range == range).map(|r| r.matches);
-            let signatures = matches[own.unwrap_or_default()].iter().filter_map(|found| {
+            let signatures = own.iter().flatten().filter_map(|found| {
                 self.catalogue.rules[found.rule].signature().filter(|s| s.id != crate::UNRECOGNISED)
             });
             let mut families: Vec<String> = signatures.map(|s| s.family.clone()).collect();
@@ -199,15 +200,14 @@ impl Reader {
     /// Makes `record` the open one, unless it goes on with that. Returns the log's time before it.
     fn open_record(
         &mut self,
-        Searched { piece, found: Matches { matches, .. } }: &Searched,
+        piece: &Piece,
         record: &MatchedRecord,
         timed_up_to: &mut usize,
         counted: &mut Vec<usize>,
     ) -> Option<Time> {
         let passed = &piece.text()[*timed_up_to..record.range.start];
         let starts = |found: &Match| found.kind == EventKind::Fact(FactKind::Starting);
-        let needs_previous =
-            record.stamp.is_none() || matches[record.matches.clone()].iter().any(starts);
+        let needs_previous = record.stamp.is_none() || record.matches.iter().any(starts);
         if needs_previous && let Some((start, stamp)) = last_stamp(passed) {
             self.advance(&passed[..start], stamp);
         }
@@ -232,33 +232,21 @@ impl Reader {
         counts
     }
 
-    /// Makes `event` that of a match in the open record.
-    fn describe(
-        &mut self,
-        Searched { piece, found: Matches { shelf, .. } }: &Searched,
-        record: &MatchedRecord,
-        found: &Match,
-        previous: Option<Time>,
-        event: &mut Event,
-    ) {
-        shelf.copy_out(&found.details, &mut event.fields, &mut event.text);
-        if let EventKind::Fact(kind) = found.kind {
-            self.learn_identity(kind, &event.fields);
+    /// The event of a match in the open record.
+    fn event_of(&mut self, found: Match, previous: Option<Time>) -> Event {
+        let Match { rule, kind, mut fields, evidence: text } = found;
+        if let EventKind::Fact(kind) = kind {
+            self.learn_identity(kind, &fields);
             if let (FactKind::Starting, Some(previous)) = (kind, previous) {
-                event.fields.set("previous", previous.0.to_string());
+                fields.set("previous", previous.0.to_string());
             }
         }
         let OpenRecord { line, time, .. } = self.state.open;
         if let (None, Some(previous)) = (time, previous) {
-            event.fields.set("after", previous.0.to_string());
+            fields.set("after", previous.0.to_string());
         }
-        (event.kind, event.line, event.time, event.last) = (found.kind, line, time, time);
-        event.rule.clone_from(&self.catalogue.rules[found.rule].id);
-        match self.origin_in_line(piece, record) {
-            Some(origin) => event.origin = Arc::new(origin),
-            None if Arc::ptr_eq(&event.origin, &self.state.origin) => {}
-            None => event.origin = self.state.origin.clone(),
-        }
+        let (rule, origin) = (self.catalogue.rules[rule].id.clone(), self.state.origin.clone());
+        Event { rule, kind, origin, time, last: time, count: 1, line, fields, text }
     }
 
     /// Moves the log's time on to `stamp`. In the hour that autumn repeats, the records `passed`
@@ -297,9 +285,9 @@ impl Reader {
     }
 
     /// A syslog names the host and the program on each line.
-    fn origin_in_line(&self, piece: &Piece, record: &MatchedRecord) -> Option<Origin> {
-        let (own, start) = (&self.state.origin, record.range.start);
-        let header = (record.stamp.filter(Stamp::may_be_syslogs))
+    fn origin_in_line(&self, piece: &Piece, start: usize, stamp: Option<Stamp>) -> Option<Origin> {
+        let own = &self.state.origin;
+        let header = (stamp.filter(Stamp::may_be_syslogs))
             .and_then(|_| layout::syslog_header(piece.line_from(start)));
         let (host, daemon) = match (header, piece.host_at(start)) {
             (Some(header), _) if header.tag == b"kernel" => (clean(header.host), Daemon::Kernel),

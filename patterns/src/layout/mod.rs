@@ -10,5 +10,5 @@ mod tidy;
 pub(crate) use clock::Clock;
 pub use cutter::{Cutter, End, MAX_RECORD, Piece};
 pub(crate) use line::{first_line, level, lines, syslog_header};
+pub(crate) use stamp::Stamp;
 use stamp::log4j;
-pub(crate) use stamp::{Stamp, usual_stamp};

@@ -106,12 +106,6 @@ pub(super) fn log4j(line: &[u8]) -> Option<Stamp> {
     cursor.finish(Some(number(0, 4)), number(5, 2), number(8, 2), millis, None)
 }
 
-/// The text of that timestamp, if `text` starts with one.
-#[inline]
-pub(crate) fn usual_stamp(text: &[u8]) -> Option<&str> {
-    str::from_utf8(&text[..log4j(text)?.end]).ok()
-}
-
 /// `2024-05-01 12:00:00,123`, `2024/05/01T12:00:00.123+0200` or `24/05/01 12:00:00`.
 fn numeric(mut cursor: Cursor) -> Option<Stamp> {
     let year = cursor.number(4, 4).or_else(|| Some(2000 + cursor.number(2, 2)?))?;

@@ -43,8 +43,7 @@ fn the_fast_search_finds_what_the_naive_one_does_whatever_the_buffers() {
         let log = random_log(&mut rng, &samples);
         let mut expected = Vec::new();
         let piece = Cutter::default().cut(&log, End::Final).1;
-        reader("x.log")
-            .take(&catalogue.search_naively(piece), &mut |event| expected.push(event.clone()));
+        reader("x.log").take(catalogue.search_naively(piece), &mut expected);
         expected.retain(|event| event.kind != EventKind::Fact(FactKind::LogAdvanced));
         total += expected.len();
         for largest in [7, 300, 100_000] {

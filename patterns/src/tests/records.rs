@@ -1,7 +1,7 @@
 //! Where records start and end, whose they are, and when they were written.
 
 use super::*;
-use crate::{Daemon, Folder, MAX_RECORD, fold_repeats};
+use crate::{Daemon, MAX_RECORD, fold_repeats};
 
 const LEASE: &str = "INFO  [leases] regionserver.RSRpcServices: Scanner 7 lease expired";
 const TRACE: &str = "\
@@ -128,15 +128,20 @@ fn folding_keeps_the_count_and_the_worst() {
 }
 
 #[test]
-fn a_batch_shows_nothing_of_the_one_whose_memory_it_has() {
-    let earlier =
-        read("2024-03-05 10:00:00,000 INFO  [m] Slow sync cost: 9000 ms, current pipeline: []\n");
-    let later = read_with(reader("other.log"), "\njava.io.IOException: No space left on device\n");
-    let mut folder = Folder::default();
-    for batch in [&earlier, &later, &earlier] {
-        let mut drained = Vec::new();
-        batch.iter().for_each(|finding| folder.add(finding));
-        folder.drain(|finding| drained.push(finding.clone()));
-        assert_eq!((&drained, drained.len()), (batch, 1));
+fn a_users_field_sees_the_timestamp() {
+    let file = "[[field]]\nname = 'day'\npatterns = ['^(\\d+-\\d+-\\d+) ']\n";
+    let catalogue = Catalogue::with_user_files(&[("own.toml".into(), file.into())]).unwrap();
+    let events = catalogue.events_in(
+        &["05", "06"].map(|day| format!("2024-03-{day} 10:00:00,000 {LEASE}\n")).concat(),
+    );
+    let days: Vec<_> = events.iter().map(|event| event.fields.get("day")).collect();
+    assert_eq!(days, [Some("2024-03-05"), Some("2024-03-06")]);
+}
+
+#[test]
+fn the_peer_is_found_after_any_run_of_spaces() {
+    for spaces in [" ", "  ", "     "] {
+        let log = format!("2024-03-05 10:00:00,000 {LEASE} [7]{spaces}on db9.example.com:16020");
+        assert_eq!(read(log)[0].fields.get("peer"), Some("db9.example.com:16020"));
     }
 }

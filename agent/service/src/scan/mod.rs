@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use regionwatch_engine::Engine;
 use regionwatch_engine::report::Input;
-use regionwatch_patterns::{EventKind, Folder, Origin, ReadOptions, Reader, Searched, Time};
+use regionwatch_patterns::{EventKind, Origin, ReadOptions, Reader, Searched, Time, fold_repeats};
 
 use discover::is_log;
 pub use discover::{Sources, find};
@@ -43,9 +43,8 @@ pub fn threads() -> usize {
 pub fn read(sources: Sources, engine: &mut Engine, progress: impl Fn(u64, u64) + Sync) -> Scanned {
     let (catalogue, threads) = (engine.catalogue().clone(), engine.settings().threads.max(1));
     let mut feed = Feed::new(sources);
-    let mut taker =
-        Taker { engine, reader: None, findings: Folder::default(), end_of_dated_logs: None };
-    let mut take = |begin, searched: &Searched| taker.take(begin, searched);
+    let mut taker = Taker { engine, reader: None, end_of_dated_logs: None };
+    let mut take = |begin, searched: Searched| taker.take(begin, searched);
     workers::run(&mut feed, &catalogue, &mut take, threads, &progress);
     feed.scanned
 }
@@ -53,21 +52,20 @@ pub fn read(sources: Sources, engine: &mut Engine, progress: impl Fn(u64, u64) +
 struct Taker<'a> {
     engine: &'a mut Engine,
     reader: Option<Reader>,
-    findings: Folder,
     end_of_dated_logs: Option<Option<Time>>,
 }
 
 impl Taker<'_> {
-    fn take(&mut self, begin: Option<Begin>, searched: &Searched) {
+    fn take(&mut self, begin: Option<Begin>, searched: Searched) {
         if let Some(begin) = begin {
             self.reader = Some(self.reader_for(&begin));
         }
         let Some(reader) = &mut self.reader else { return };
-        reader.take(searched, &mut |event| match event.kind {
-            EventKind::Finding(_) => self.findings.add(event),
-            EventKind::Fact(_) => self.engine.observe(event),
-        });
-        self.findings.drain(|finding| self.engine.observe(finding));
+        let mut events = Vec::new();
+        reader.take(searched, &mut events);
+        let (facts, findings): (Vec<_>, _) =
+            events.into_iter().partition(|event| matches!(event.kind, EventKind::Fact(_)));
+        facts.iter().chain(&fold_repeats(findings)).for_each(|event| self.engine.observe(event));
     }
 
     fn reader_for(&mut self, Begin { path, modified, lacks_year }: &Begin) -> Reader {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use regionwatch_patterns::{Catalogue, Matches, Searched};
+use regionwatch_patterns::{Catalogue, Searched};
 
 use super::feed::{Begin, Feed};
 
@@ -15,7 +15,7 @@ const MOST_WAITING: usize = 6 << 20;
 /// A piece of a plain file is read in less, and to sleep and be woken would take about as long.
 const SHORT_WAIT: Duration = Duration::from_micros(100);
 
-pub type Take<'a> = &'a mut (dyn FnMut(Option<Begin>, &Searched) + Send);
+pub type Take<'a> = &'a mut (dyn FnMut(Option<Begin>, Searched) + Send);
 
 struct Workers<'a> {
     catalogue: &'a Catalogue,
@@ -34,15 +34,6 @@ struct Queue<'a> {
     is_ending: bool,
     /// Missing while a thread is using it. That thread goes on until no piece is due.
     take: Option<Take<'a>>,
-    spares: Vec<Spare>,
-}
-
-/// The memory of a piece that has been taken.
-#[derive(Default)]
-struct Spare {
-    buffer: Vec<u8>,
-    matches: Matches,
-    worker: usize,
 }
 
 struct Done {
@@ -65,7 +56,6 @@ pub fn run(
         next: 0,
         is_ending: false,
         take: Some(take),
-        spares: Vec::new(),
     };
     let workers = &Workers {
         catalogue,
@@ -83,14 +73,14 @@ pub fn run(
 impl<'a> Workers<'a> {
     fn work(&self, worker: usize) {
         loop {
-            let Spare { buffer, matches, .. } = self.spare_for(worker);
+            self.wait_for_room();
             let mut feed = lock(&self.feed);
-            let Some((begin, piece)) = feed.0.next(buffer) else { break };
+            let Some((begin, piece)) = feed.0.next(Vec::new()) else { break };
             let ((done, total), number) = (feed.0.progress(), feed.1);
             feed.1 += 1;
             drop(feed);
             (self.progress)(done, total);
-            let searched = self.catalogue.search_reusing(piece, matches);
+            let searched = self.catalogue.search(piece);
             let mut queue = lock(&self.queue);
             queue.waiting_bytes += searched.piece.room();
             queue.waiting.insert(number, Done { begin, searched, worker });
@@ -101,24 +91,18 @@ impl<'a> Workers<'a> {
         self.take_due(queue, worker);
     }
 
-    /// One that is still in the worker's cache, if it can be. Waits while too much is waiting.
-    fn spare_for(&self, worker: usize) -> Spare {
+    fn wait_for_room(&self) {
         let is_full = |queue: &mut Queue| queue.waiting_bytes > MOST_WAITING;
-        let queue = self.has_room.wait_while(lock(&self.queue), is_full);
-        let spares = &mut queue.unwrap_or_else(PoisonError::into_inner).spares;
-        let own = spares.iter().rposition(|spare| spare.worker == worker);
-        if spares.is_empty() { Spare::default() } else { spares.remove(own.unwrap_or(0)) }
+        drop(self.has_room.wait_while(lock(&self.queue), is_full));
     }
 
     fn take_due<'s>(&'s self, mut queue: MutexGuard<'s, Queue<'a>>, taker: usize) {
         let Some(take) = queue.take.take() else { return };
-        while let Some(Done { begin, searched, worker }) = queue.pop_due(taker) {
+        while let Some(Done { begin, searched, .. }) = queue.pop_due(taker) {
             drop(queue);
-            take(begin, &searched);
-            let Searched { piece, found: matches } = searched;
-            let room = piece.room();
+            let room = searched.piece.room();
+            take(begin, searched);
             queue = lock(&self.queue);
-            queue.spares.push(Spare { buffer: piece.into_buffer(), matches, worker });
             if queue.waiting_bytes > MOST_WAITING {
                 self.has_room.notify_all();
             }
@@ -165,7 +149,7 @@ mod tests {
         };
         for threads in 1..=4 {
             let (mut feed, mut taken) = (Feed::new(crate::scan::find(&paths).unwrap()), Vec::new());
-            let mut take = |begin: Option<Begin>, _: &Searched| {
+            let mut take = |begin: Option<Begin>, _: Searched| {
                 taken.extend(begin.map(|begin| begin.path));
                 dawdle(taken.len() as u64, 70);
             };
