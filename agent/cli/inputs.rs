@@ -11,8 +11,8 @@ use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
 use regionwatch_patterns::spread::both;
 use regionwatch_service::config::{Config, Hbase, parse_zone};
+use regionwatch_service::input::scan::{self, Scanned};
 use regionwatch_service::poll;
-use regionwatch_service::scan::{self, Scanned};
 
 /// A scan shorter than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);

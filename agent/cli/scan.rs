@@ -9,7 +9,7 @@ use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
 use regionwatch_patterns::{ReadOptions, Severity};
 use regionwatch_service::config::Config;
-use regionwatch_service::logview;
+use regionwatch_service::input::logview;
 
 use crate::inputs::Inputs;
 use crate::print;

@@ -10,7 +10,7 @@ use regionwatch_engine::report::Report;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_service::agent::{self, Options};
 use regionwatch_service::config::{Config, parse_zone};
-use regionwatch_service::scan;
+use regionwatch_service::input::scan;
 
 use crate::demo::Replay;
 use crate::print;

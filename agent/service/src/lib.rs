@@ -6,14 +6,12 @@ pub mod config;
 pub mod doctor;
 pub mod fleet;
 pub mod host;
-pub mod logview;
+pub mod input;
 pub mod net;
 pub mod outbox;
 pub mod poll;
-pub mod scan;
 mod serve;
 mod store;
-pub mod tail;
 pub mod text;
 
 use std::time::SystemTime;

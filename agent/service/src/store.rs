@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, params};
 use serde::de::DeserializeOwned;
 
-use crate::tail::{Checkpoint, TrackId};
+use crate::input::tail::{Checkpoint, TrackId};
 
 const FILE: &str = "regionwatch.db";
 

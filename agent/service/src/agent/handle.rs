@@ -95,7 +95,12 @@ impl Handle {
             Request::Logs(_) | Request::Context(_) => {
                 let (files, setup) = (self.published().files.clone(), self.setup());
                 let options = setup.read_options(crate::now());
-                Ok(crate::logview::answer(&files, setup.catalogue.clone(), options, &request))
+                Ok(crate::input::logview::answer(
+                    &files,
+                    setup.catalogue.clone(),
+                    options,
+                    &request,
+                ))
             }
             _ => self.forward(request).blocking_recv().context(STOPPED),
         }

@@ -17,9 +17,9 @@ use super::saving::{Loaded, Notes};
 use super::trouble::Trouble;
 use super::{Handle, Input, Message, Options, Setup, alerting};
 use crate::fleet::{Collector, Desk};
+use crate::input::tail::{Tailer, Waker, folders_of_daemons};
 use crate::outbox::Outbox;
 use crate::store::Store;
-use crate::tail::{Tailer, Waker, folders_of_daemons};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// What was written during a longer absence is judged by its own times, as history is.

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::pipeline::Pipeline;
-use crate::tail::{Checkpoint, Places, TrackId};
+use crate::input::tail::{Checkpoint, Places, TrackId};
 use crate::{fleet, outbox, store};
 
 const HOUR: Duration = Duration::from_secs(3600);

@@ -11,8 +11,8 @@ use regionwatch_patterns::{Catalogue, ReadOptions, Time};
 
 use super::Options;
 use crate::config::Config;
+use crate::input::tail::Places;
 use crate::serve::http::Access;
-use crate::tail::Places;
 
 pub struct Setup {
     pub config: Config,
@@ -84,7 +84,7 @@ impl Setup {
         };
         let mut paths: Vec<_> = match &self.config.logs.paths {
             Some(paths) => paths.iter().map(absolute).collect(),
-            None => crate::tail::usual_patterns()
+            None => crate::input::tail::usual_patterns()
                 .into_iter()
                 .chain(discovered.into_iter().cloned())
                 .collect(),

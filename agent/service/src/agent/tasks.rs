@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::{Handle, Input, Message, Options, Setup};
+use crate::input::tail::folders_of_daemons;
 use crate::serve::{http, socket};
-use crate::tail::folders_of_daemons;
 use crate::{config, fleet, host, poll};
 
 const DISCOVERY: Duration = Duration::from_secs(30);

@@ -7,8 +7,8 @@ use std::time::Duration;
 use regionwatch_engine::Condition;
 use regionwatch_patterns::{Fields, Time, clean};
 
+use crate::input::tail::{Gap, Tailer, shown};
 use crate::store::SetAside;
-use crate::tail::{Gap, Tailer, shown};
 
 /// Rotation and start-up make these states for a moment, so they must last to be trouble.
 const UNREADABLE_WAIT: Duration = Duration::from_secs(5);

@@ -15,7 +15,7 @@ use regionwatch_patterns::{Daemon, MAX_RECORD, Origin, Reader, Record, Time, sam
 
 use super::Parser;
 use super::files::{self, LogFile};
-use crate::scan::is_text;
+use crate::input::scan::is_text;
 
 /// The bytes that one request may cut into records.
 pub const BUDGET: u64 = 32 << 20;

@@ -13,7 +13,7 @@ use regionwatch_patterns::{End, Event, EventKind, MAX_RECORD, Reader, Time};
 use super::gzip::Unpacker;
 use super::mark::{self, WINDOW};
 use super::track::Track;
-use crate::scan::is_text;
+use crate::input::scan::is_text;
 
 /// The most that one log is given before the next has its turn, unless one record is longer.
 const PIECE: u64 = 128 << 10;

@@ -148,7 +148,8 @@ mod tests {
             }
         };
         for threads in 1..=4 {
-            let (mut feed, mut taken) = (Feed::new(crate::scan::find(&paths).unwrap()), Vec::new());
+            let (mut feed, mut taken) =
+                (Feed::new(crate::input::scan::find(&paths).unwrap()), Vec::new());
             let mut take = |begin: Option<Begin>, _: Searched| {
                 taken.extend(begin.map(|begin| begin.path));
                 dawdle(taken.len() as u64, 70);

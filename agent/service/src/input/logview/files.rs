@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use regionwatch_patterns::{Origin, Time};
 
-use crate::scan::{Text, logs_in};
+use crate::input::scan::{Text, logs_in};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Enough of a log to hold the lines in which a daemon names itself.
