@@ -16,3 +16,4 @@ mod signatures;
 mod store;
 mod support;
 mod test_email;
+mod upgrade;

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::checkpoint::{self, Packed};
 use super::desk::Position;
-use super::wire::Age;
+use super::wire::{self, Age, Batch};
 use super::{Desk, draw_id};
 use crate::config::Config;
 use crate::outbox::{Outbox, Stored};
@@ -71,6 +71,26 @@ pub struct Content {
     pub age: Age,
     pub events: Vec<Event>,
     pub samples: Vec<nic::Sample>,
+}
+
+impl Content {
+    /// `follows` and `offset` come from the message's headers.
+    pub fn decode(
+        node: &str,
+        payload: &[u8],
+        follows: u64,
+        offset: Option<i64>,
+    ) -> Result<Content, String> {
+        let mut batch: Batch = wire::decode(payload)?;
+        Ok(Content {
+            stamp: Stamp { run: batch.run, number: batch.number, follows },
+            made: batch.made,
+            clock_offset_ms: batch.clock_offset_ms.or(offset),
+            age: batch.age,
+            events: batch.take_events(Some(node))?,
+            samples: batch.take_samples(node),
+        })
+    }
 }
 
 pub struct Collector {

@@ -8,14 +8,13 @@ use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pu
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, Stream};
 use async_nats::{Message, Subject, jetstream};
 use futures_util::StreamExt;
-use regionwatch_engine::fleet::Stamp;
 use regionwatch_patterns::same_host;
 use tokio::sync::oneshot;
 
 use super::broker::{Broker, Purpose};
 use super::collector::{Content, Delivery};
 use super::desk::Position;
-use super::wire::{self, Batch, Reply};
+use super::wire::{self, Reply};
 use super::{Desk, News, draw_id};
 use crate::agent::Handle;
 
@@ -152,16 +151,8 @@ fn delivery(broker: &Broker, message: &Message, position: Position) -> Delivery 
     let node = broker.sender(Purpose::Events, &message.subject);
     let content = node.ok_or("its subject ends in no host name".to_owned()).and_then(|node| {
         let header = |name| message.headers.as_ref()?.get(name)?.as_str().parse::<i64>().ok();
-        let mut batch: Batch = wire::decode(&message.payload)?;
         let follows = header(wire::FOLLOWS).unwrap_or(0).unsigned_abs();
-        Ok(Content {
-            stamp: Stamp { run: batch.run, number: batch.number, follows },
-            made: batch.made,
-            clock_offset_ms: batch.clock_offset_ms.or(header(wire::OFFSET)),
-            age: batch.age,
-            events: batch.take_events(Some(node))?,
-            samples: batch.take_samples(node),
-        })
+        Content::decode(node, &message.payload, follows, header(wire::OFFSET))
     });
     Delivery { position, node: node.unwrap_or(NOBODY).to_owned(), content }
 }

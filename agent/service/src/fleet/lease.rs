@@ -202,3 +202,17 @@ impl Lease {
         Ok(Some(bytes))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_released_lease_names_its_holder_and_its_checkpoint() {
+        let record: Record =
+            serde_json::from_slice(&crate::fleet::tests::fixture("lease.json")).unwrap();
+        assert!(record.holder == "mon1.example.com" && record.released && record.run > 0);
+        let Parts { prefix, count } = record.checkpoint.unwrap();
+        assert_eq!((&prefix[..], count), ("checkpoint.mon1.example.com.b", 1));
+    }
+}

@@ -18,6 +18,8 @@ mod lease;
 mod logs;
 mod spool;
 mod term;
+#[cfg(test)]
+mod tests;
 mod uplink;
 pub mod wire;
 
