@@ -4,28 +4,6 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, mask8x16, u8x16};
 
-/// A class of bytes, as the first and last of each range.
-pub(crate) type Ranges<const N: usize> = [(u8, u8); N];
-
-/// Whether every byte is in one of the ranges.
-#[inline(always)]
-pub(crate) fn all_in<const N: usize>(bytes: &[u8], ranges: Ranges<N>) -> bool {
-    let fit = |some: &[u8; 16]| {
-        dispatch!(Level::baseline(), simd => {
-            let mut any = mask8x16::splat(simd, false);
-            for (first, last) in ranges {
-                any |= within(simd, some, &[first; 16], &[last; 16]);
-            }
-            any.all_true()
-        })
-    };
-    let fits = |byte: &u8| ranges.iter().any(|(first, last)| (first..=last).contains(&byte));
-    match bytes.last_chunk() {
-        Some(last) => fit(last) && bytes.as_chunks().0.iter().all(fit),
-        None => bytes.iter().all(fits),
-    }
-}
-
 /// Whether each byte lies between the two at its place.
 #[inline(always)]
 pub(crate) fn between(bytes: &[u8; 16], lowest: &[u8; 16], highest: &[u8; 16]) -> bool {
@@ -41,20 +19,6 @@ fn within<S: Simd>(
 ) -> mask8x16<S> {
     let bytes = u8x16::from_slice(simd, bytes);
     bytes.max(*lowest).min(*highest).simd_eq(bytes)
-}
-
-/// Copies `bytes` to the front of `to`, with letters in lower case. Digits and common punctuation
-/// stay as they are; other bytes may not.
-#[inline(always)]
-pub(crate) fn copy_folded<'a>(bytes: &[u8], to: &'a mut [u8]) -> &'a [u8] {
-    let to = &mut to[..bytes.len()];
-    let fold = |some: &[u8; 16]| some.map(|byte| byte | 0x20);
-    match bytes.last_chunk().zip(to.last_chunk_mut()) {
-        Some((last, end)) => *end = fold(last),
-        None => to.iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte | 0x20),
-    }
-    to.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0).for_each(|(to, it)| *to = fold(it));
-    to
 }
 
 /// A text to compare with many others.
@@ -136,16 +100,14 @@ mod tests {
         for length in 0..50 {
             let text = vec![b'M'; length];
             let fixed = Fixed::new(&text, false);
-            assert!(all_in(&text, [(b'0', b'9'), (b'A', b'Z')]) && fixed.starts(&text));
+            assert!(fixed.starts(&text));
             assert!(!Fixed::new(&[&text[..], b"\0"].concat(), false).starts(&text));
             assert!(Fixed::new(&text, true).starts(&vec![b'm'; length + 1]));
             for (at, odd) in (0..length).flat_map(|at| [(at, b'@'), (at, b'['), (at, 0xcd)]) {
                 let mut other = text.clone();
                 other[at] = odd;
-                assert!(!all_in(&other, [(b'0', b'9'), (b'A', b'Z')]), "{length} {at}");
                 assert!(!fixed.starts(&other), "{length} {at}");
             }
-            assert_eq!(copy_folded(&text, &mut [0; 64]), vec![b'm'; length]);
         }
     }
 }

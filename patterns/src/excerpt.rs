@@ -3,26 +3,17 @@
 use std::ops::Range;
 
 use crate::layout::{self, Stamp};
-use crate::redact::cleaned;
+use crate::redact::Redacted;
 
 const MAX_LINES: usize = 6;
 const MAX_LINE: usize = 700;
-/// Lines are redacted before they are shortened, or a cut could part a secret from its name.
-const MAX_REDACTED: usize = 16 << 10;
 const MAX_SHAPE: usize = 120;
 
 /// The first lines, the lines that matched and the innermost cause, without stack frames.
-pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
-    let mut excerpt = String::new();
-    if let [line @ .., b'\n'] = record
-        && memchr::memchr(b'\n', line).is_none()
-    {
-        write_line(line, Some(matched.start), &mut excerpt);
-        return excerpt;
-    }
+pub(crate) fn of(record: &Redacted, matched: Range<usize>) -> String {
     let mut kept: Vec<(usize, &[u8])> = Vec::with_capacity(MAX_LINES);
     let mut innermost_cause = None;
-    for (number, (start, line)) in layout::lines(record).enumerate() {
+    for (number, (start, line)) in layout::lines(record.raw()).enumerate() {
         let text = line.trim_ascii();
         let is_matched = start < matched.end && start + line.len() >= matched.start;
         if text.is_empty() || text.starts_with(b"at ") && !(is_matched && start <= matched.start) {
@@ -36,23 +27,25 @@ pub(crate) fn of(record: &[u8], matched: Range<usize>) -> String {
     }
     kept.extend(innermost_cause);
     kept.sort_unstable_by_key(|(start, _)| *start);
+    let mut excerpt = String::new();
     for (number, (start, line)) in kept.into_iter().enumerate() {
         excerpt.extend((number > 0).then_some('\n'));
-        write_line(line, matched.start.checked_sub(start), &mut excerpt);
+        write_line(record, start..start + line.len(), matched.start, &mut excerpt);
     }
     excerpt
 }
 
 /// A long line keeps its start and the part where the match is.
-fn write_line(line: &[u8], match_start: Option<usize>, excerpt: &mut String) {
-    let text = cleaned(&line[..line.len().min(MAX_REDACTED)]);
+fn write_line(record: &Redacted, line: Range<usize>, match_start: usize, excerpt: &mut String) {
+    let text = record.part(line.clone());
     if text.len() <= MAX_LINE {
         return excerpt.push_str(&text);
     }
     let part = |from: usize, length: usize| {
         &text[text.floor_char_boundary(from)..text.floor_char_boundary(from + length)]
     };
-    match match_start.filter(|at| (MAX_LINE - 200..text.len()).contains(at)) {
+    let at = line.contains(&match_start).then(|| record.part(line.start..match_start).len());
+    match at.filter(|at| (MAX_LINE - 200..text.len()).contains(at)) {
         Some(at) => excerpt.extend([part(0, 200), " ... ", part(at - 100, MAX_LINE - 200), " ..."]),
         None => excerpt.extend([part(0, MAX_LINE), " ..."]),
     }

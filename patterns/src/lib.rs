@@ -21,6 +21,7 @@ mod names;
 mod origin;
 mod reader;
 mod redact;
+pub mod region;
 mod samples;
 mod search;
 mod signature;

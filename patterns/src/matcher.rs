@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::catalogue::{Catalogue, Entry, Numbered};
 use crate::layout::{self, Piece, Stamp};
-use crate::redact::{cleaned, cleaned_name};
+use crate::redact::{Redacted, clean};
 use crate::search::{Found, Pattern, Start};
 use crate::{EventKind, Fields, Severity, Signature, checks, excerpt};
 
@@ -78,7 +78,7 @@ impl Catalogue {
         range: Range<usize>,
         candidates: &[Candidate],
     ) -> Option<MatchedRecord> {
-        let (record, rules) = (&text[range.clone()], &self.rules);
+        let (record, rules) = (&Redacted::new(&text[range.clone()]), &self.rules);
         let mut matches: Vec<Match> = Vec::new();
         for hits in candidates.chunk_by(|a, b| a.0 == b.0) {
             let numbered @ Numbered { rule, leads, .. } = self.patterns[hits[0].0 as usize];
@@ -100,16 +100,16 @@ impl Catalogue {
         }
         (!matches.is_empty()).then(|| MatchedRecord {
             range,
-            stamp: Stamp::of_first_line(record),
+            stamp: Stamp::of_first_line(record.raw()),
             matches,
         })
     }
 
-    fn try_pattern(&self, record: &[u8], numbered: Numbered, start: Start) -> Option<Match> {
+    fn try_pattern(&self, record: &Redacted, numbered: Numbered, start: Start) -> Option<Match> {
         let rule = &self.rules[numbered.rule];
         let pattern = &rule.patterns[numbered.index];
-        let found = pattern.find(record, start)?;
-        if rule.unless.iter().any(|unless| unless.find(record, Start::From(0)).is_some()) {
+        let found = pattern.find(record.raw(), start)?;
+        if rule.unless.iter().any(|unless| unless.find(record.raw(), Start::From(0)).is_some()) {
             return None;
         }
         let (kind, fields, evidence) = match &rule.entry {
@@ -120,7 +120,7 @@ impl Catalogue {
             }
             Entry::Signature(signature) => {
                 if signature.id == UNRECOGNISED {
-                    let level = layout::level(layout::first_line(record));
+                    let level = layout::level(layout::first_line(record.raw()));
                     level.filter(|level| ["ERROR", "FATAL"].contains(level))?;
                 }
                 let mut worst = rate(record, &found, signature);
@@ -139,17 +139,17 @@ impl Catalogue {
     /// A finding's evidence, whose fields are added to `fields`. None if it fails its check.
     fn describe(
         &self,
-        record: &[u8],
+        record: &Redacted,
         signature: &Signature,
         at: Range<usize>,
         fields: &mut Fields,
     ) -> Option<String> {
         let better = match signature.check {
-            Some(check) => checks::run(check, record, fields)?.evidence,
+            Some(check) => checks::run(check, record.raw(), fields)?.evidence,
             None => None,
         };
         let evidence = match better {
-            Some(evidence) => cleaned(evidence.as_bytes()).into_owned(),
+            Some(evidence) => clean(evidence.as_bytes()),
             None => excerpt::of(record, at),
         };
         if signature.id == UNRECOGNISED {
@@ -160,15 +160,15 @@ impl Catalogue {
     }
 }
 
-fn rate(record: &[u8], found: &Found, signature: &Signature) -> Rated {
+fn rate(record: &Redacted, found: &Found, signature: &Signature) -> Rated {
     let mut fields = capture(record, found, &signature.set);
     Rated { range: found.range(), severity: signature.rate(&mut fields), fields }
 }
 
 /// A GC log without timestamps puts many pauses in one record: the longest stands for it.
-fn worst_from(first: Rated, record: &[u8], signature: &Signature, pattern: &Pattern) -> Rated {
+fn worst_from(first: Rated, record: &Redacted, signature: &Signature, pattern: &Pattern) -> Rated {
     let (mut from, mut worst) = (first.range.end, first);
-    while let Some(found) = pattern.find(record, Start::From(from)) {
+    while let Some(found) = pattern.find(record.raw(), Start::From(from)) {
         from = found.range().end;
         let later = rate(record, &found, signature);
         if later.fields.number("value") > worst.fields.number("value") {
@@ -178,11 +178,11 @@ fn worst_from(first: Rated, record: &[u8], signature: &Signature, pattern: &Patt
     worst
 }
 
-fn capture(record: &[u8], found: &Found, preset: &Fields) -> Fields {
+fn capture(record: &Redacted, found: &Found, preset: &Fields) -> Fields {
     let mut fields = preset.clone();
     for (name, range) in found.named() {
-        let value = &record[range.start..range.end.min(range.start + MAX_FIELD)];
-        fields.set(name, cleaned_name(value.trim_ascii_end()));
+        let value = record.field(range);
+        fields.set(name, value[..value.floor_char_boundary(MAX_FIELD)].trim_ascii_end());
     }
     fields
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::catalogue::{Entry, Rule};
+use crate::redact::{REDACTED, Redacted, redact};
 use crate::{Catalogue, End, Event, EventKind, ReadOptions, Reader, Sample, Time};
 
 #[derive(Debug, Default)]
@@ -86,7 +87,13 @@ fn check(rule: &Rule, sample: &Sample, events: &[Event]) -> Result<(), String> {
     {
         return Err(format!("is {rated}, not {wanted}"));
     }
-    match fields.iter().find(|(name, value)| event.fields.get(name) != Some(value)) {
+    // A sample gives its fields as they were logged, before redaction.
+    let is_right = |given: &str, wanted: &str| {
+        given == Redacted::new(wanted.as_bytes()).field(0..wanted.len())
+            || given.contains(REDACTED) && !redact(sample.text()).contains(wanted)
+    };
+    let is_given = |name, wanted| event.fields.get(name).is_some_and(|got| is_right(got, wanted));
+    match fields.iter().find(|(name, value)| !is_given(name, value)) {
         Some((name, value)) => {
             Err(format!("gives {name} = {:?}, not {value:?}", event.fields.get(name).unwrap_or("")))
         }

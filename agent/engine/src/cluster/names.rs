@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use compact_str::CompactString;
+use regionwatch_patterns::region::{FullRegionName, unescape};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_HOST: usize = 255;
 const MAX_TABLE: usize = 512;
@@ -131,30 +131,24 @@ impl RegionName {
     pub fn parse(text: &str) -> Option<RegionName> {
         match text.parse() {
             Ok(id) => Some(RegionName::encoded(id)),
-            Err(_) if memchr::memchr(b'\\', text.as_bytes()).is_some() => {
-                RegionName::from_bytes(&unescape(text))
-            }
-            Err(_) => RegionName::from_bytes(text.as_bytes()),
+            Err(_) => RegionName::from_bytes(&unescape(text.as_bytes())),
         }
     }
 
     /// Reads `table,startkey,id`, with or without `_replica` and `.encoded.` after it.
     pub fn from_bytes(name: &[u8]) -> Option<RegionName> {
-        let first = name.iter().position(|&byte| byte == b',')?;
-        let last = memchr::memrchr(b',', name).filter(|&last| last > first)?;
-        let created = name[last + 1..].split(|byte| matches!(byte, b'.' | b'_')).next()?;
-        is_number(created).then_some(())?;
-        let (range, tail) = name.split_at(last + 1 + created.len());
+        let name = FullRegionName::split(name)?;
+        let tail = name.suffix;
         let id = match tail.iter().position(|&byte| byte == b'.') {
             Some(dot) => {
                 let end = tail.iter().rposition(|&byte| byte != b'.')?;
                 RegionId::from_bytes(tail.get(dot + 1..=end)?)?
             }
-            None => RegionId::Jenkins((jenkins(name) as i32).unsigned_abs()),
+            None => RegionId::Jenkins(name.old_encoded()),
         };
-        let (range, replica) = (Some(xxh3_64(range) as u32), tail.starts_with(b"_"));
+        let (range, replica) = (Some(name.range()), tail.starts_with(b"_"));
         let named = RegionName { id, table: None, range, replica };
-        Some(named.in_table(str::from_utf8(&name[..first]).ok()?)).filter(|n| n.table.is_some())
+        Some(named.in_table(str::from_utf8(name.table).ok()?)).filter(|n| n.table.is_some())
     }
 
     pub fn encoded(id: RegionId) -> RegionName {
@@ -187,44 +181,6 @@ pub(crate) fn is_system_table(table: &str) -> bool {
     table.starts_with("hbase:") || ["-ROOT-", ".META.", "_acl_"].contains(&table)
 }
 
-/// Turns each `\xNN` back into its byte.
-fn unescape(text: &str) -> Vec<u8> {
-    let mut parts = text.split("\\x");
-    let mut bytes = Vec::with_capacity(text.len());
-    bytes.extend(parts.next().unwrap_or_default().bytes());
-    for part in parts {
-        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
-            None => bytes.extend(b"\\x".iter().chain(part.as_bytes())),
-        }
-    }
-    bytes
-}
-
-/// Bob Jenkins's lookup3 `hashlittle`, from which old-style encoded names are made.
-fn jenkins(key: &[u8]) -> u32 {
-    let mut v = [0xdead_beef_u32.wrapping_add(key.len() as u32); 3];
-    let mut blocks = key.chunks(12).peekable();
-    while let Some(block) = blocks.next() {
-        for (at, &byte) in block.iter().enumerate() {
-            v[at / 4] = v[at / 4].wrapping_add(u32::from(byte) << (at % 4 * 8));
-        }
-        if blocks.peek().is_some() {
-            for (round, bits) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
-                let (x, y, z) = (round % 3, (round + 1) % 3, (round + 2) % 3);
-                v[x] = v[x].wrapping_sub(v[z]) ^ v[z].rotate_left(bits);
-                v[z] = v[z].wrapping_add(v[y]);
-            }
-        } else {
-            for (round, bits) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
-                let (x, y) = ((round + 2) % 3, (round + 1) % 3);
-                v[x] = (v[x] ^ v[y]).wrapping_sub(v[y].rotate_left(bits));
-            }
-        }
-    }
-    v[2]
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -241,8 +197,6 @@ mod tests {
         assert_eq!(parse(".META.,,1").id, RegionId::OLD_META);
         assert_eq!(parse("hbase:meta,,1").id, RegionId::META);
         assert_eq!(parse("hbase:meta,,1.1588230740").id, RegionId::META);
-        // The self-test published with lookup3.
-        assert_eq!(jenkins(b"Four score and seven years ago"), 0x1777_0551);
         assert_eq!(parse(r"t,a\x21b,17").id, parse("t,a!b,17").id);
     }
 
@@ -251,6 +205,22 @@ mod tests {
         for key in ["", "a,b", "x. y'\"", r"\x00\xFF\x", "9.9,1."] {
             let name = parse(&format!("shop:orders,{key},1700000000000.{HEX}."));
             assert_eq!((name.table(), name.id.to_string()), (Some("shop:orders"), HEX.into()));
+        }
+    }
+
+    #[test]
+    fn a_redacted_name_is_the_same_region() {
+        for key in ["k", "a,b", "Smith, J", r"\x00\x2C"] {
+            let name = format!("shop:orders,{key},1700000000000");
+            let read = |name: &str| {
+                let redacted = regionwatch_patterns::redact(name);
+                assert!(redacted.starts_with("shop:orders,[key:"), "{redacted}");
+                parse(&redacted)
+            };
+            assert_eq!(read(&name).id, parse(&name).id);
+            for name in [format!("{name}.{HEX}."), format!("{name}_0001.{HEX}.")] {
+                assert_eq!(read(&name), parse(&name));
+            }
         }
     }
 
