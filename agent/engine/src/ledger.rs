@@ -6,7 +6,7 @@ use regionwatch_patterns::{Severity, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::Diagnosed;
-use crate::report::{Acknowledgement, Incident, IncidentState};
+use crate::report::{Acknowledgement, Death, Incident, IncidentState};
 
 const MAX_MERGED: usize = 2000;
 
@@ -26,12 +26,24 @@ struct Entry {
     merged: Vec<String>,
     open: bool,
     gravity: Gravity,
+    /// The keys of its deaths.
+    deaths: BTreeSet<u64>,
     /// With how grave the incident was then. If it gets worse, somebody must be told again.
     acknowledged: Option<(Acknowledgement, Gravity)>,
+    /// The keys of the deaths that the acknowledgement covers.
+    acknowledged_deaths: Option<BTreeSet<u64>>,
 }
 
 /// Its severity, and whether a server has died.
 type Gravity = (Severity, bool);
+
+impl Entry {
+    fn covers(&self, death: &Death) -> bool {
+        self.acknowledged.as_ref().is_some_and(|(by, (_, had_death))| {
+            *had_death && death.is_known(self.acknowledged_deaths.as_ref(), by.time)
+        })
+    }
+}
 
 impl Ledger {
     /// Gives each incident the id that its episodes had before, or a new one.
@@ -41,11 +53,13 @@ impl Ledger {
             .flat_map(|(id, entry)| entry.episodes.iter().map(move |key| (*key, id.clone())))
             .collect();
         let mut incidents = Vec::new();
-        for Diagnosed { mut incident, episodes, has_death, waits_only_for_the_dead } in diagnosed {
+        for Diagnosed { mut incident, episodes, waits_only_for_the_dead } in diagnosed {
             let ids: BTreeSet<&String> = episodes.iter().filter_map(|key| id_of.get(key)).collect();
             let mut earlier: Vec<_> =
                 ids.into_iter().filter_map(|id| before.remove_entry(id)).collect();
             earlier.sort_by_key(|(_, entry)| entry.number);
+            let is_covered = |death| earlier.iter().any(|(_, entry)| entry.covers(death));
+            let has_new_death = !incident.deaths.iter().all(is_covered);
             let mut earlier = earlier.into_iter();
             let (id, mut entry) = earlier.next().unwrap_or_else(|| self.open(&episodes, &id_of));
             for (other_id, other) in earlier {
@@ -53,11 +67,16 @@ impl Ledger {
                 entry.acknowledged = entry.acknowledged.or(other.acknowledged);
             }
             entry.merged.truncate(MAX_MERGED);
+            let has_death = !incident.deaths.is_empty();
             entry.gravity = (incident.severity, has_death);
-            entry
-                .acknowledged
-                .take_if(|(_, then)| entry.gravity.0 > then.0 || has_death && !then.1);
+            entry.deaths = incident.deaths.iter().flat_map(|it| &it.keys).copied().collect();
+            entry.acknowledged.take_if(|(_, then)| incident.severity > then.0 || has_new_death);
+            if let Some((_, then)) = &mut entry.acknowledged {
+                then.1 = has_death;
+            }
+            entry.acknowledged_deaths = entry.acknowledged.as_ref().map(|_| entry.deaths.clone());
             incident.acknowledged = entry.acknowledged.as_ref().map(|(by, _)| by.clone());
+            // A server that is gone for good would otherwise keep it open for ever.
             if let Some(acknowledged) = &incident.acknowledged
                 && incident.is_open()
                 && has_death
@@ -93,6 +112,7 @@ impl Ledger {
             (Some((_, entry)), None) => {
                 entry.acknowledged =
                     Some((Acknowledgement { by: by.to_owned(), time }, entry.gravity));
+                entry.acknowledged_deaths = Some(entry.deaths.clone());
                 Ok(())
             }
             (None, _) => {

@@ -41,6 +41,9 @@ pub(super) struct Audience {
 struct Waiting {
     kind: Kind,
     since: Time,
+    /// It does not wait for the update interval.
+    #[serde(default)]
+    is_urgent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +74,9 @@ impl Audience {
         self.follow_clock_back(now);
         for incident in incidents.values() {
             self.follow_merges(incident, incidents);
+            if let Some(told) = self.told.get_mut(&incident.id) {
+                told.was_acknowledged |= incident.acknowledged.is_some();
+            }
         }
         let before = std::mem::take(&mut self.waiting);
         let is_new = |incident: &Incident| {
@@ -90,7 +96,10 @@ impl Audience {
             let is_end = |kind| matches!(kind, Kind::Resolved | Kind::Withdrawn);
             let earlier = before.get(id).filter(|earlier| is_end(earlier.kind) == is_end(kind));
             let since = earlier.map_or(now, |earlier| earlier.since);
-            self.waiting.insert(id.to_owned(), Waiting { kind, since });
+            let has_new_death = (self.told.get(id).zip(incidents.get(id)))
+                .is_some_and(|(told, incident)| told.has_new_death(incident));
+            let is_urgent = kind == Kind::Escalated || kind == Kind::Reopened && has_new_death;
+            self.waiting.insert(id.to_owned(), Waiting { kind, since, is_urgent });
         }
         forget_oldest(&mut self.told, |id, told| {
             let needed = incidents.contains_key(&id[..]) || self.waiting.contains_key(id);
@@ -227,8 +236,7 @@ impl Audience {
         }
         let news = || self.waiting.iter().filter_map(|(id, it)| Some((id, it, thread(id)?)));
         for (_, waiting, thread) in news() {
-            let urgent = waiting.kind == Kind::Escalated;
-            let pause = if urgent { Duration::ZERO } else { timing.update_interval };
+            let pause = if waiting.is_urgent { Duration::ZERO } else { timing.update_interval };
             let rested = last_sent.get(thread).is_none_or(|last| *last + pause <= now);
             if rested && waiting.since + timing.group_wait <= now {
                 batches.entry(thread).or_default();

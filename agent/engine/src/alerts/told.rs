@@ -6,7 +6,7 @@ use regionwatch_patterns::{Severity, Time, host_of, short_host};
 use serde::{Deserialize, Serialize};
 
 use super::{Announcement, Kind};
-use crate::report::{Incident, IncidentState};
+use crate::report::{Death, Incident, IncidentState, names_of};
 
 /// Past this many, hosts are only counted.
 const MOST_HOSTS: usize = 32;
@@ -32,6 +32,10 @@ pub(super) struct Told {
     families: BTreeSet<String>,
     hosts: BTreeSet<String>,
     host_count: usize,
+    /// The keys of the deaths that it knows of.
+    deaths: Option<BTreeSet<u64>>,
+    /// Somebody has acknowledged it since, so nobody may be looking out for updates.
+    pub was_acknowledged: bool,
 }
 
 impl Told {
@@ -42,13 +46,25 @@ impl Told {
     /// What must be said of the incident as it is now, reminders aside.
     pub fn news(&self, incident: &Incident) -> Option<Kind> {
         let revised = || incident.root_cause != self.root_cause || self.has_spread(incident);
+        let has_new_death = self.has_new_death(incident);
         match (self.open, incident.is_open()) {
+            // An acknowledgement came before the news of a death, which must still go out.
+            (_, false)
+                if has_new_death
+                    && incident.silenced_by.is_none()
+                    && (!self.open || incident.closed_while_down().is_some()) =>
+            {
+                Some(Kind::Escalated)
+            }
             // Whoever was woken hears of the end, even through a silence.
             (true, false) => Some(Kind::Resolved),
             _ if incident.silenced_by.is_some() => None,
             _ if incident.severity > self.severity => Some(Kind::Escalated),
             (false, true) => Some(Kind::Reopened),
-            _ if self.new_families(incident).next().is_some() => Some(Kind::Updated),
+            _ if has_new_death && self.was_acknowledged => Some(Kind::Escalated),
+            _ if has_new_death || self.new_families(incident).next().is_some() => {
+                Some(Kind::Updated)
+            }
             (true, true) if incident.acknowledged.is_none() && revised() => Some(Kind::Updated),
             _ => None,
         }
@@ -67,6 +83,11 @@ impl Told {
         if !families.is_empty() {
             changes.push(format!("It now includes {}.", families.join(", ")));
         }
+        let new_deaths = incident.deaths.iter().filter(|death| !self.knows(death));
+        changes.extend(names_of(new_deaths).map(|names| format!("Died since: {names}.")));
+        changes.extend(incident.closed_while_down().map(|names| {
+            format!("It is closed only because it was acknowledged. Still down: {names}.")
+        }));
         if self.has_spread(incident) {
             let hosts = hosts(incident);
             let new: Vec<&str> = hosts.difference(&self.hosts).map(String::as_str).collect();
@@ -77,6 +98,14 @@ impl Told {
             });
         }
         changes
+    }
+
+    pub fn has_new_death(&self, incident: &Incident) -> bool {
+        !incident.deaths.iter().all(|death| self.knows(death))
+    }
+
+    fn knows(&self, death: &Death) -> bool {
+        death.is_known(self.deaths.as_ref(), self.sent)
     }
 
     fn new_families<'a>(&self, incident: &'a Incident) -> impl Iterator<Item = &'a str> {
@@ -104,6 +133,8 @@ impl Told {
                 host: incident.servers.first().map(|server| host_of(server).to_owned()),
             });
         }
+        self.deaths = Some(keys_of(incident.deaths.iter()));
+        self.was_acknowledged = incident.acknowledged.is_some();
         self.sent = now;
         self.count += 1;
         self.open = incident.is_open();
@@ -120,6 +151,9 @@ impl Told {
         if other.root_cause == incident.root_cause {
             self.root_cause.clone_from(&other.root_cause);
         }
+        let known = incident.deaths.iter().filter(|it| self.knows(it) || other.knows(it));
+        self.deaths = Some(keys_of(known));
+        self.was_acknowledged |= other.was_acknowledged;
         self.sent = self.sent.max(other.sent);
         self.count = self.count.max(other.count);
         self.open |= other.open;
@@ -150,6 +184,10 @@ impl Told {
             ..Incident::default()
         }
     }
+}
+
+fn keys_of<'a>(deaths: impl Iterator<Item = &'a Death>) -> BTreeSet<u64> {
+    deaths.flat_map(|death| &death.keys).copied().collect()
 }
 
 /// Short names, so that learning a host's domain or start code is no news.

@@ -7,6 +7,7 @@
 //! 4. `joining`: give each sighting its likeliest cause, by the catalogue's links.
 //! 5. `story`: tell each group as an incident, and see whether it is over (`recovery`).
 
+mod deaths;
 mod excuses;
 mod findings;
 mod hosts;
@@ -61,7 +62,6 @@ pub struct Diagnosed {
     pub incident: Incident,
     /// The keys of its episodes, from cause to effect.
     pub episodes: Vec<u64>,
-    pub has_death: bool,
     pub waits_only_for_the_dead: bool,
 }
 
@@ -130,7 +130,6 @@ impl<'a> Scene<'a> {
             Diagnosed {
                 incident: story.tell(),
                 episodes: group.iter().map(|at| suspects[*at].episode.key).collect(),
-                has_death: story.has_death(),
                 waits_only_for_the_dead: story.waits_only_for_the_dead(),
             }
         };

@@ -48,13 +48,22 @@ fn is_back_at_work(sighting: &Sighting, last: Time, scene: &Scene) -> bool {
             || scheduler.is_some_and(|life| scene.lives.after(life).is_some()))
 }
 
+/// The life that it ends in. A daemon's own fatal records may run on across quick restarts.
+pub fn last_life(sighting: &Sighting, scene: &Scene) -> Option<usize> {
+    let (episode, stream) = (sighting.episode, Logs::stream_of(&sighting.episode.origin));
+    let is_own = sighting.is_death() && sighting.subject.stream.as_ref() == Some(&stream);
+    let last = episode.last.filter(|_| is_own && episode.count > 1);
+    last.and_then(|last| scene.lives.in_stream(&stream, last)).or(sighting.subject.life)
+}
+
 fn restarted(sighting: &Sighting, last: Time, scene: &Scene) -> Option<Time> {
     let subject = &sighting.subject;
-    let by_own_log = subject.life.and_then(|life| scene.lives.after(life)).and_then(|next| {
-        let has_settled = |start: &Time| next.last_record() >= Some(*start + SETTLED);
-        // A life that failed at once has its own findings, which keep the incident open.
-        next.ready.or(next.started().filter(|start| has_settled(start) || next.next.is_some()))
-    });
+    let by_own_log =
+        last_life(sighting, scene).and_then(|life| scene.lives.after(life)).and_then(|next| {
+            let has_settled = |start: &Time| next.last_record() >= Some(*start + SETTLED);
+            // A life that failed at once has its own findings, which keep the incident open.
+            next.ready.or(next.started().filter(|start| has_settled(start) || next.next.is_some()))
+        });
     let by_master = subject.port.and_then(|_| {
         let since = if sighting.is_death() { sighting.began()? - SLACK } else { last };
         scene.lives.replaced(subject.name?, subject.machine.as_deref()?, since)

@@ -9,7 +9,7 @@ use regionwatch_patterns::{Confidence, Fields, Join, Note, Severity, Trait};
 use super::joining::Cause;
 use super::sighting::Sighting;
 use super::wording::{capitalised, fill, fill_anyway, is_before};
-use super::{Scene, recovery};
+use super::{Scene, deaths, recovery};
 use crate::report::{Incident, IncidentState, Step};
 
 /// An outage that a thousand servers see is told by its first and its worst steps.
@@ -130,24 +130,20 @@ impl<'s, 'a> Story<'s, 'a> {
             explanation: self.explanation(&notes, &values),
             advice: self.advice(&notes, &values),
             timeline: self.timeline(),
+            deaths: deaths::of(&self.members, self.scene),
             ..Incident::default()
         }
-    }
-
-    pub fn has_death(&self) -> bool {
-        self.members.iter().any(|member| member.alarming && member.is_death())
     }
 
     /// Whether only a dead server keeps it open.
     pub fn waits_only_for_the_dead(&self) -> bool {
         let mut open =
             self.members.iter().filter(|m| m.alarming && recovery::end_of(m, self.scene).is_none());
+        let is_down = |it: &Sighting| it.is_death() && recovery::end_of(it, self.scene).is_none();
         open.all(|member| {
             member.is_death()
-                || self
-                    .members
-                    .iter()
-                    .any(|dead| dead.is_death() && dead.subject.is_same_daemon(&member.subject))
+                || (self.members.iter())
+                    .any(|dead| dead.subject.is_same_daemon(&member.subject) && is_down(dead))
         })
     }
 

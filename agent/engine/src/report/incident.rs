@@ -1,5 +1,7 @@
 //! Findings, and the incidents that join them.
 
+use std::collections::BTreeSet;
+
 pub use regionwatch_patterns::Confidence;
 use regionwatch_patterns::{Severity, Time};
 use serde::{Deserialize, Serialize};
@@ -73,6 +75,30 @@ pub struct Incident {
     pub acknowledged: Option<Acknowledgement>,
     /// The id of a silence that keeps it from being sent.
     pub silenced_by: Option<String>,
+    /// For acknowledgements and alerts, which must tell a new death from a known one.
+    #[serde(skip)]
+    pub deaths: Vec<Death>,
+}
+
+/// The end of one process, however many logs tell of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Death {
+    /// What to call the process in a sentence.
+    pub name: String,
+    pub time: Option<Time>,
+    pub is_back: bool,
+    /// One for each source that tells of it. They last from one report to the next.
+    pub keys: Vec<u64>,
+}
+
+impl Death {
+    /// Format 1 of the store has no keys, and then what happened by `time` is taken as known.
+    pub(crate) fn is_known(&self, keys: Option<&BTreeSet<u64>>, time: Time) -> bool {
+        match keys {
+            Some(keys) => self.keys.iter().any(|key| keys.contains(key)),
+            None => self.time <= Some(time),
+        }
+    }
 }
 
 /// One thing that happened in an incident.
@@ -101,5 +127,22 @@ pub struct Acknowledgement {
 impl Incident {
     pub fn is_open(&self) -> bool {
         self.state == IncidentState::Open
+    }
+
+    /// The processes that are still down, if only an acknowledgement has closed it.
+    pub fn closed_while_down(&self) -> Option<String> {
+        let down = self.deaths.iter().filter(|death| !death.is_back);
+        names_of(down).filter(|_| !self.is_open() && self.acknowledged.is_some())
+    }
+}
+
+/// Such as `rs1, rs2 and 3 more`. None if there are none.
+pub(crate) fn names_of<'a>(deaths: impl Iterator<Item = &'a Death>) -> Option<String> {
+    const MOST: usize = 5;
+    let names = Vec::from_iter(deaths.map(|it| &it.name[..]).collect::<BTreeSet<_>>());
+    match names.len() {
+        0 => None,
+        1..=MOST => Some(names.join(", ")),
+        count => Some(format!("{} and {} more", names[..MOST].join(", "), count - MOST)),
     }
 }

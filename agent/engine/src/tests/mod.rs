@@ -1,6 +1,7 @@
 //! Whole stories, from log text to incidents.
 
 mod causes;
+mod deaths;
 mod fleet;
 mod lifetime;
 mod quiet;
