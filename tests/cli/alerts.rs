@@ -127,7 +127,7 @@ fn each_recipient_gets_it_once_whatever_the_server_says_of_the_others() {
     let smtp = Smtp::scripted(|line| match line {
         "RCPT TO:<gone@example.com>" => Some(Reply::Say("550 5.1.1 no such user")),
         "RCPT TO:<grey@example.com>" => Some(Reply::Say("450 4.2.0 try later")),
-        "RCPT TO:<far@example.net>" => Some(Reply::Say("554 5.7.1 relay access denied")),
+        "RCPT TO:<far@example.net>" => Some(Reply::Say("550 relay not permitted")),
         _ => None,
     });
     let to = "to = ['gone@example.com', 'grey@example.com', 'far@example.net']";
@@ -140,6 +140,80 @@ fn each_recipient_gets_it_once_whatever_the_server_says_of_the_others() {
     wait_until_sent(&agent);
     let later: Vec<String> = smtp.mails().into_iter().skip(1).flat_map(|mail| mail.to).collect();
     assert_eq!(later, ["grey@example.com", "far@example.net"]);
+}
+
+#[test]
+fn a_mail_that_nobody_takes_is_kept_and_the_agent_does_not_pass_for_healthy() {
+    let refusals = [
+        ("RCPT", "550 relay not permitted"),
+        ("RCPT", "553 sorry, that domain is not in my list of allowed rcpthosts"),
+        ("RCPT", "550 5.1.1 no such user"),
+        ("MAIL", "550 sender rejected"),
+        ("DATA", "554 no valid recipients"),
+        (".", "550 5.7.1 rejected by policy"),
+    ];
+    let try_one = |(command, refusal): (&'static str, &'static str)| {
+        let smtp =
+            Smtp::scripted(move |line| line.starts_with(command).then_some(Reply::Say(refusal)));
+        let (sandbox, monitor) = (Sandbox::new(), Hook::start(200));
+        let heartbeat = format!("heartbeat_url = '{}'\nheartbeat_interval = '1s'", monitor.url);
+        sandbox.configure(&format!("{QUICK}{heartbeat}\n{}{OPS}", smtp.section("none")));
+        sandbox.append(RS_LOG, "");
+        let agent = sandbox.start();
+        sandbox.append(RS_LOG, long_pause());
+        let problem = "alerts are not getting through by email";
+        agent.wait_until(refusal, |report| report["agent"]["problems"][0] == problem);
+        let commands = smtp.commands().len();
+        agent.expect_incident("email-failing");
+        let pings = monitor.calls().len();
+        wait_for("another attempt", || smtp.commands().get(commands).cloned());
+        assert_eq!(monitor.calls().len(), pings);
+
+        smtp.recover();
+        agent.signal(Signal::SIGHUP);
+        smtp.wait_for("rs1");
+        wait_for("the pings to resume", || monitor.calls().get(pings).cloned());
+        assert_eq!(agent.report()["agent"]["problems"], serde_json::json!([]));
+    };
+    std::thread::scope(|scope| {
+        refusals.into_iter().for_each(|it| _ = scope.spawn(move || try_one(it)))
+    });
+}
+
+#[test]
+fn a_message_that_the_webhook_refuses_is_kept_and_holds_up_no_other() {
+    let (sandbox, hook) = (Sandbox::new(), Hook::start(400));
+    sandbox.configure(&format!("{QUICK}[webhook]\nurl = '{}'", hook.url));
+    sandbox.append(RS_LOG, "");
+    let agent = sandbox.start();
+    sandbox.append(RS_LOG, long_pause());
+    agent.wait_until("the problem", |report| report["agent"]["problems"][0].is_string());
+    sandbox.append(&log_of("rs2"), long_pause());
+    wait_for("rs2", || hook.calls().into_iter().find(|it| it.body.to_string().contains("rs2")));
+    hook.answer(200);
+    agent.signal(Signal::SIGHUP);
+    wait_until_sent(&agent);
+    assert!(
+        hook.calls()
+            .iter()
+            .any(|it| it.answer == 200 && it.body["id"] == hook.calls()[0].body["id"])
+    );
+}
+
+#[test]
+fn an_acknowledgement_names_what_is_still_down_and_does_not_cover_the_next_death() {
+    let smtp = Smtp::start();
+    let sandbox = mailing(&smtp, "");
+    let agent = sandbox.start();
+    sandbox.append(RS_LOG, abort());
+    smtp.wait_for("rs1");
+    let id = agent.report()["incidents"][0]["id"].as_str().unwrap().to_owned();
+    assert_contains(&sandbox.ask(&["ack", &id]).success(), "Still down: rs1.");
+    assert_contains(&smtp.wait_for("RESOLVED").text(), "Still down: rs1.");
+    sandbox.append(&log_of("rs2"), abort().replace("rs1", "rs2"));
+    let page = wait_for("the page", || smtp.mails().get(2).cloned());
+    assert!(page.subject().contains("CRITICAL") && page.text().contains("rs2"), "{}", page.text());
+    assert_eq!(sandbox.ask(&["status", "--nagios"]).code, Some(2));
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use regionwatch_engine::report::{Report, Silence};
+use regionwatch_engine::report::{Incident, Report, Silence};
 use regionwatch_patterns::{Time, same_host, spoken};
 
 use super::pipeline::Pipeline;
@@ -76,13 +76,22 @@ impl Pipeline {
     }
 
     /// Returns what to tell the asker.
+    pub(super) fn acknowledge(&mut self, id: &str, by: &str, now: Time) -> Result<String, String> {
+        self.engine.acknowledge(id, by, now)?;
+        let report = self.engine.report(Some(now));
+        let down = find_incident(&report, id).ok().and_then(Incident::closed_while_down);
+        let closing = down.map(|names| format!(" That closes it. Still down: {names}."));
+        Ok(format!("Acknowledged {id}.{}", closing.unwrap_or_default()))
+    }
+
+    /// Returns what to tell the asker.
     pub(super) fn silence(&mut self, mut silence: Silence, now: Time) -> Result<String, String> {
         let report = self.handle.published().report.clone();
         if let Some(family) = &silence.family {
             check_family(family, &self.setup.catalogue)?;
         }
         if let Some(start) = &silence.incident {
-            silence.incident = Some(incident_id(&report, start)?);
+            silence.incident = Some(find_incident(&report, start)?.id.clone());
         }
         // It may be one that has logged nothing yet, so this is no reason to refuse.
         let doubt = match &silence.server {
@@ -95,12 +104,12 @@ impl Pipeline {
     }
 }
 
-fn incident_id(report: &Report, start: &str) -> Result<String, String> {
+fn find_incident<'r>(report: &'r Report, start: &str) -> Result<&'r Incident, String> {
     let mut fitting = report.incidents.iter().filter(|incident| {
         std::iter::once(&incident.id).chain(&incident.merged).any(|id| id.starts_with(start))
     });
     match (fitting.next(), fitting.next()) {
-        (Some(incident), None) => Ok(incident.id.clone()),
+        (Some(incident), None) => Ok(incident),
         (None, _) => Err(format!("there is no incident `{}`", start.escape_debug())),
         _ => Err(format!("more than one incident's id begins with `{}`", start.escape_debug())),
     }

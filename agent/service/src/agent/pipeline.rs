@@ -285,10 +285,7 @@ impl Pipeline {
             return Response::Refused(reason);
         }
         let changed = match request {
-            Request::Acknowledge { incident, by } => self
-                .engine
-                .acknowledge(&incident, &by, now)
-                .map(|()| format!("Acknowledged {incident}.")),
+            Request::Acknowledge { incident, by } => self.acknowledge(&incident, &by, now),
             Request::Silence(silence) => self.silence(silence, now),
             Request::Unsilence { id } => self
                 .outbox
@@ -378,7 +375,7 @@ impl Pipeline {
     fn publish_vitals(&mut self) {
         let now = self.now();
         let mut problems = self.trouble.problems();
-        problems.extend(self.fleet.problem(now));
+        problems.extend(self.fleet.problem(now).into_iter().chain(self.outbox.problems()));
         if self.is_catching_up && now.since(self.started) > 2 * SECOND {
             problems.push("the agent is still reading earlier logs".into());
         }

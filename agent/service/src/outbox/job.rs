@@ -31,7 +31,7 @@ pub enum Outcome {
 pub struct Refusal {
     pub to: String,
     pub reason: String,
-    /// Trying again would not help.
+    /// Trying again is unlikely to help, so it is enough that another recipient has the message.
     pub is_final: bool,
 }
 

@@ -50,7 +50,9 @@ impl Outbox {
     pub fn new(config: Config, stored: Stored) -> Outbox {
         let mut queues: BTreeMap<Channel, Queue> = BTreeMap::new();
         let last_key = stored.entries.last().map_or(0, |entry| entry.key);
-        for entry in stored.entries {
+        for mut entry in stored.entries {
+            let letter = serde_json::from_slice::<Letter>(entry.letter.as_bytes());
+            entry.is_partly_sent = letter.is_ok_and(|it| it.notification.to.len() > entry.to.len());
             let channel = Channel::of_destination(entry.to.first().map_or("", String::as_str));
             queues.entry(channel).or_default().entries.push(entry);
         }
@@ -102,19 +104,18 @@ impl Outbox {
         // Another refresh comes in a minute, so they need not pile up during an outage.
         let is_refresh = channel == Channel::Alertmanager
             && notification.notices.iter().all(|notice| notice.kind == Kind::Reminder);
-        if to.is_empty() || (is_refresh && !queue.entries.is_empty()) {
+        if to.is_empty() || (is_refresh && queue.is_backed_up()) {
             return;
         }
         let notification = Notification { to: to.clone(), ..notification.clone() };
         let letter = Letter::new(notification, report, self.config.node());
         let letter = serde_json::to_string(&letter).unwrap_or_default().into();
         self.last_key += 1;
-        let backoff = Default::default();
-        queue.push(Entry { key: self.last_key, raised: now, to, letter, backoff }, now);
+        queue.push(Entry::new(self.last_key, now, to, letter), now);
     }
 
     /// What to send now. Each job's result must come back to [`Outbox::record`]. The heartbeat is
-    /// among them only if the agent is `healthy` and its alerts are getting through.
+    /// among them only if the agent is `healthy`, which takes no [`Outbox::problems`].
     pub fn jobs(&mut self, healthy: bool, now: Time) -> Vec<Job> {
         let mut jobs = Vec::new();
         for (channel, queue) in &mut self.queues {
@@ -129,7 +130,6 @@ impl Outbox {
             && due
             && healthy
             && !heartbeat.under_way
-            && !self.queues.values().any(Queue::is_failing)
         {
             (heartbeat.last, heartbeat.under_way) = (Some(now), true);
             jobs.push(Job::Ping(url.clone()));
@@ -142,7 +142,12 @@ impl Outbox {
         let is_answered = matches!(finished, Finished::Delivery(_, Outcome::Answered(_)));
         match finished {
             Finished::Delivery(channel, outcome) => {
-                self.queues.entry(channel).or_default().record(outcome, now);
+                let queue = self.queues.entry(channel).or_default();
+                queue.record(outcome, now);
+                if channel == Channel::Alertmanager {
+                    // An old alert that arrived after its resolution would fire again.
+                    queue.drop_overtaken();
+                }
             }
             Finished::Ping(result) => {
                 let heartbeat = &mut self.heartbeat;
@@ -161,6 +166,12 @@ impl Outbox {
 
     pub fn waiting(&self) -> u64 {
         self.queues.values().map(|queue| queue.entries.len() as u64).sum()
+    }
+
+    /// For `agent.problems`, so these words hold no address.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let failing = self.queues.iter().filter(|(_, queue)| queue.is_failing());
+        failing.map(|(channel, _)| format!("alerts are not getting through by {channel}"))
     }
 
     /// The channels' own trouble.

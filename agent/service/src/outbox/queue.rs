@@ -11,6 +11,7 @@ use super::{Outcome, Refusal};
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
+const JUST_NOW: Duration = Duration::from_secs(1);
 /// One failure is a hiccup. This many in a row are reported.
 const REPORTED_FAILURES: u32 = 2;
 /// How long a refusal or a loss is reported, unless the recipient takes a message sooner.
@@ -27,13 +28,23 @@ pub struct Entry {
     pub to: Vec<String>,
     /// A [`super::Letter`] as JSON.
     pub letter: Arc<str>,
-    /// For when the server is well and puts off this message alone.
+    /// Another recipient has it.
     #[serde(skip)]
-    pub backoff: Backoff,
+    pub is_partly_sent: bool,
+    /// For when the server works and refuses only this message.
+    #[serde(skip)]
+    backoff: Backoff,
+}
+
+impl Entry {
+    pub fn new(key: i64, raised: Time, to: Vec<String>, letter: Arc<str>) -> Entry {
+        let backoff = Backoff::default();
+        Entry { key, raised, to, letter, is_partly_sent: false, backoff }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Backoff {
+struct Backoff {
     failures: u32,
     failed: Time,
 }
@@ -60,6 +71,10 @@ pub struct Queue {
     /// By recipient; messages that were given up on are under the empty name.
     complaints: BTreeMap<String, (Time, String)>,
     lost: u64,
+    /// The key of the newest message that anyone has taken.
+    newest_sent: Option<i64>,
+    /// That of the newest which was dropped before anyone had, for as long as that is reported.
+    newest_lost: Option<i64>,
 }
 
 impl Queue {
@@ -67,21 +82,32 @@ impl Queue {
         self.entries.push(entry);
         let mut bytes: usize = self.entries.iter().map(|entry| entry.letter.len()).sum();
         while self.entries.len() > MOST_MESSAGES || (bytes > MOST_BYTES && self.entries.len() > 1) {
-            bytes -= self.entries.remove(0).letter.len();
-            self.lose("the outbox is full", now);
+            let oldest = self.entries.remove(0);
+            bytes -= oldest.letter.len();
+            self.lose(&oldest, "the outbox is full", now);
         }
     }
 
     pub fn expire(&mut self, give_up_after: Duration, now: Time) {
-        let (sending, before) = (self.sending, self.entries.len());
-        self.entries.retain(|it| now < it.raised + give_up_after || sending == Some(it.key));
-        for _ in self.entries.len()..before {
-            self.lose(&format!("it could not be sent within {}", spoken(give_up_after)), now);
+        let is_old =
+            |it: &mut Entry| now >= it.raised + give_up_after && self.sending != Some(it.key);
+        for entry in Vec::from_iter(self.entries.extract_if(.., is_old)) {
+            let why = format!("it could not be sent within {}", spoken(give_up_after));
+            self.lose(&entry, &why, now);
         }
         self.complaints.retain(|_, (time, _)| now < *time + REPORTED_FOR);
+        self.newest_lost.take_if(|_| !self.complaints.contains_key(""));
     }
 
-    fn lose(&mut self, why: &str, now: Time) {
+    /// Drops the messages that a newer one has got past.
+    pub fn drop_overtaken(&mut self) {
+        self.entries.retain(|entry| Some(entry.key) > self.newest_sent);
+    }
+
+    fn lose(&mut self, entry: &Entry, why: &str, now: Time) {
+        if !entry.is_partly_sent {
+            self.newest_lost = self.newest_lost.max(Some(entry.key));
+        }
         self.lost = if self.complaints.contains_key("") { self.lost + 1 } else { 1 };
         let text = format!("Messages dropped unsent: {}. For the last, {why}.", self.lost);
         self.complaints.insert(String::new(), (now, text));
@@ -103,9 +129,19 @@ impl Queue {
         if self.sending.is_some() || !self.backoff.is_over(now) {
             return None;
         }
-        let entry = self.entries.iter().find(|entry| entry.backoff.is_over(now))?;
+        let due = self.entries.iter().position(|entry| entry.backoff.is_over(now))?;
+        // The oldest gets a try first, so that a server which works again has them in order.
+        let oldest = self.entries[..due].iter().position(|entry| !entry.is_partly_sent);
+        let oldest = oldest.filter(|at| now.since(self.entries[*at].backoff.failed) >= JUST_NOW);
+        let entry = &self.entries[oldest.unwrap_or(due)];
         self.sending = Some(entry.key);
         Some(entry)
+    }
+
+    /// One refused message is no backlog: the next may be taken.
+    pub fn is_backed_up(&self) -> bool {
+        let is_untried = |entry: &Entry| entry.backoff.failures == 0;
+        self.entries.len() > 1 || self.entries.iter().any(is_untried)
     }
 
     pub fn is_sending(&self) -> bool {
@@ -124,6 +160,9 @@ impl Queue {
         self.backoff = Backoff::default();
         let Some(entry) = self.entries.iter_mut().find(|it| Some(it.key) == key) else { return };
         entry.backoff.fail(now);
+        if entry.to.iter().any(|name| refusals.iter().all(|it| it.to != *name)) {
+            (entry.is_partly_sent, self.newest_sent) = (true, self.newest_sent.max(key));
+        }
         entry.to.retain(|name| {
             let Some(Refusal { reason, is_final, .. }) = refusals.iter().find(|it| it.to == *name)
             else {
@@ -133,15 +172,17 @@ impl Queue {
             if *is_final || entry.backoff.failures >= REPORTED_FAILURES {
                 self.complaints.insert(name.clone(), (now, format!("{name}: {reason}")));
             }
-            !is_final
+            !(*is_final && entry.is_partly_sent)
         });
         self.entries.retain(|entry| !entry.to.is_empty());
     }
 
-    /// Whether messages are stuck: the channel fails, or keeps putting one off.
+    /// Whether a message is reaching nobody, and no later one shows that the channel works.
     pub fn is_failing(&self) -> bool {
-        let mut backoffs = self.entries.iter().flat_map(|entry| [self.backoff, entry.backoff]);
-        backoffs.any(|backoff| backoff.failures >= REPORTED_FAILURES)
+        let failures = |entry: &Entry| entry.backoff.failures.max(self.backoff.failures);
+        let stuck = (self.entries.iter())
+            .filter(|entry| !entry.is_partly_sent && failures(entry) >= REPORTED_FAILURES);
+        stuck.map(|entry| entry.key).max().max(self.newest_lost) > self.newest_sent
     }
 
     /// What is wrong, in sentences.
@@ -162,12 +203,14 @@ mod tests {
         Time(1_700_000_000_000 + seconds * 1000)
     }
 
+    fn recipients() -> Vec<String> {
+        vec!["a".into(), "b".into(), "c".into()]
+    }
+
     fn queue(messages: i64) -> Queue {
         let mut queue = Queue::default();
         for key in 0..messages {
-            let to = vec!["a".into(), "b".into(), "c".into()];
-            let backoff = Backoff::default();
-            queue.push(Entry { key, raised: at(key), to, letter: "{}".into(), backoff }, at(key));
+            queue.push(Entry::new(key, at(key), recipients(), "{}".into()), at(key));
         }
         queue
     }
@@ -198,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_recipient_that_was_put_off_is_tried_again_and_holds_up_nothing() {
+    fn only_the_recipient_that_was_deferred_is_tried_again_and_holds_up_nothing() {
         let mut queue = queue(2);
         queue.next(at(0));
         queue.record(Outcome::Answered(vec![refusal("a", true), refusal("b", false)]), at(0));
@@ -207,6 +250,53 @@ mod tests {
         queue.record(Outcome::Answered(Vec::new()), at(1));
         assert_eq!((queue.next(at(4)).cloned(), queue.trouble()), (None, None));
         assert_eq!(queue.next(at(5)).unwrap().to, ["b"]);
+    }
+
+    fn refused_by_all(is_final: bool) -> Outcome {
+        Outcome::Answered(["a", "b", "c"].map(|to| refusal(to, is_final)).into())
+    }
+
+    #[test]
+    fn what_nobody_takes_is_kept_and_goes_in_order_when_the_server_works_again() {
+        for is_final in [false, true] {
+            for fixed_at in (10..700).step_by(23) {
+                let (mut queue, mut sent) = (queue(1), Vec::new());
+                for second in 0..1100 {
+                    if second == 9 || second == 200 {
+                        let to = recipients();
+                        queue.push(Entry::new(second, at(second), to, "{}".into()), at(second));
+                    }
+                    while let Some(key) = queue.next(at(second)).map(|entry| entry.key) {
+                        sent.extend((second >= fixed_at).then_some(key));
+                        let taken = Outcome::Answered(Vec::new());
+                        let outcome =
+                            if second < fixed_at { refused_by_all(is_final) } else { taken };
+                        queue.record(outcome, at(second));
+                    }
+                    assert!(queue.is_failing() || !(5..fixed_at).contains(&second));
+                }
+                assert_eq!((sent, queue.is_failing()), (vec![0, 9, 200], false), "{fixed_at}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_channel_is_failing_until_a_later_message_is_taken_even_if_it_gave_up() {
+        let mut queue = queue(1);
+        for second in [0, 5] {
+            queue.next(at(second));
+            queue.record(refused_by_all(true), at(second));
+        }
+        queue.expire(Duration::from_secs(6), at(6));
+        assert!(queue.entries.is_empty() && queue.is_failing());
+
+        // One recipient is enough, however often another is refused.
+        queue.push(Entry::new(1, at(7), recipients(), "{}".into()), at(7));
+        for second in [7, 12, 22] {
+            queue.next(at(second));
+            queue.record(Outcome::Answered(vec![refusal("a", false)]), at(second));
+        }
+        assert!(queue.entries.len() == 1 && !queue.is_failing());
     }
 
     #[test]

@@ -34,13 +34,8 @@ impl Stored {
         let mut select = connection
             .prepare("SELECT key, raised, recipients, letter FROM outbox ORDER BY key")?;
         let entries = select.query_map([], |row| {
-            Ok(Entry {
-                key: row.get(0)?,
-                raised: Time(row.get(1)?),
-                to: row.get::<_, String>(2)?.lines().map(str::to_owned).collect(),
-                letter: row.get(3)?,
-                backoff: Default::default(),
-            })
+            let to = row.get::<_, String>(2)?.lines().map(str::to_owned).collect();
+            Ok(Entry::new(row.get(0)?, Time(row.get(1)?), to, row.get(3)?))
         })?;
         let alerter = store::get(connection, ALERTER)?.unwrap_or_default();
         Ok(Stored { alerter, entries: entries.collect::<Result<_, _>>()? })

@@ -135,13 +135,13 @@ impl std::fmt::Display for Rejected {
     }
 }
 
-/// A body that the receiver will never take must not hold up the ones behind it.
+/// A body that the receiver refuses must not hold up the ones behind it.
 fn outcome(channel: Channel, result: anyhow::Result<()>) -> Outcome {
     let Err(error) = result else { return Outcome::Answered(Vec::new()) };
     let reason = describe(&error);
     match error.downcast_ref::<Rejected>().map(|rejected| rejected.1.as_u16()) {
         Some(400 | 413 | 422) => {
-            Outcome::Answered(vec![Refusal { to: channel.to_string(), reason, is_final: true }])
+            Outcome::Answered(vec![Refusal { to: channel.to_string(), reason, is_final: false }])
         }
         _ => Outcome::Failed(reason),
     }

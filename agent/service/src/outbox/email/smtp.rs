@@ -3,6 +3,7 @@
 //! This drives lettre's connection, not its transport. The transport's timeout covers the connect
 //! alone, and it does not tell which recipients were refused.
 
+use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use crate::config::{Email, Tls};
 use crate::outbox::{Outcome, Refusal};
 
 const GOODBYE: Duration = Duration::from_secs(5);
+/// Enhanced status codes, of RFC 3463 and RFC 7505.
+const NO_SUCH_ADDRESS: [&str; 5] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10"];
 
 pub async fn send(email: &Email, from: &Address, to: &[Address], message: &[u8]) -> Outcome {
     let mut session = Session { email, stage: Stage::Greeting };
@@ -108,14 +111,14 @@ impl Session<'_> {
 
     /// Turns the server's "no" into refusals. Anything else that went wrong ends the session.
     fn refuse(&self, addresses: &[&Address], error: Error) -> Result<Vec<Refusal>, Error> {
-        let Some(code) = error.status().map(u16::from).filter(|code| *code != 421) else {
+        if error.status().is_none_or(|code| u16::from(code) == 421) {
             return Err(error);
-        };
-        // Relays give their verdict on our name, login or network only at the recipient. That
-        // can be mended, and the alert should still be there when it is.
-        let is_about_us = self.stage == Stage::Recipients
-            && (matches!(code, 504 | 530 | 554) || error.to_string().contains(" 5.7."));
-        let is_final = error.is_permanent() && !is_about_us;
+        }
+        // Servers refuse our name, login or network with the same 550 as an unknown address. Those
+        // can be fixed, and the alert should still be there when they are.
+        let reply = error.source().map(ToString::to_string).unwrap_or_default();
+        let status = reply.split_whitespace().next().unwrap_or_default();
+        let is_final = self.stage == Stage::Recipients && NO_SUCH_ADDRESS.contains(&status);
         let reason = explain(self.email, self.stage, &error.into());
         let refusal =
             |to: &&Address| Refusal { to: to.to_string(), reason: reason.clone(), is_final };
