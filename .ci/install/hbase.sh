@@ -12,6 +12,12 @@ need hostname hostname
 need mount mount
 need unshare util-linux
 
+# The fault lab.
+need iptables iptables
+need mkfs.ext4 e2fsprogs
+need xz xz-utils
+need faketime faketime
+
 if ((${#missing[@]})); then
   apt-get -o DPkg::Lock::Timeout=300 update
   DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "${missing[@]}"

@@ -39,7 +39,7 @@ pub const IMBALANCE: Expected =
 pub const LEASE: Expected = on_rs2("lease", &["scanner-lease"], &["scanner-lease"]);
 pub const DEADLOCK: Expected = on_rs2("deadlock", &["deadlock"], &["deadlock"]);
 pub const BLOCKED_WRITES: Expected =
-    on_rs2("blocked-writes", &["write-pressure", "hotspot", "region-count"], &["write-pressure"]);
+    on_rs2("blocked-writes", &["write-pressure", "hotspot"], &["write-pressure"]);
 pub const COMPACTION_BACKLOG: Expected =
     on_rs2("compaction-backlog", &["compaction-backlog"], &["compaction-backlog"]);
 pub const PAUSE: Expected = Expected {

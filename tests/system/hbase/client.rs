@@ -35,7 +35,7 @@ impl Client {
         self.try_ask(command).unwrap_or_else(|answer| panic!("{command}: {answer}"))
     }
 
-    fn try_ask(&mut self, command: &str) -> Result<String, String> {
+    pub fn try_ask(&mut self, command: &str) -> Result<String, String> {
         writeln!(self.process.0.stdin.as_ref().unwrap(), "{command}").unwrap();
         let answer = self.answers.recv_timeout(PATIENCE).map_err(|error| error.to_string())?;
         answer.strip_prefix("ok ").map(String::from).ok_or(answer)

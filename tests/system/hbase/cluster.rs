@@ -168,7 +168,7 @@ impl Cluster {
         java.env("CLASSPATH", &self.class_path)
             .env("HADOOP_USER_NAME", "hbase")
             .arg(format!("@{CONF}/jvm.options"))
-            .arg("-Xmx512m")
+            .args(["-Xmx512m", "-Djdk.net.hosts.file=hosts"])
             .arg(format!("-Dhbase.log.dir={}", self.site.path("client-logs").display()))
             .arg(format!("-Dhbase.log.file={}.log", file_stem(host, role)))
             .arg(format!("-Dsite.root={}", self.site.root().display()))

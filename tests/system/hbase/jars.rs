@@ -15,7 +15,7 @@ pub fn cache() -> PathBuf {
     cache
 }
 
-fn source(name: &str) -> PathBuf {
+pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/hbase/java").join(name)
 }
 
@@ -45,7 +45,7 @@ pub fn with_classes(profile: &str, sources: &[&str]) -> String {
 }
 
 /// A folder that `build` fills, again whenever one of `inputs` changes.
-fn cached(name: &str, inputs: &[PathBuf], build: impl FnOnce(&Path)) -> PathBuf {
+pub fn cached(name: &str, inputs: &[PathBuf], build: impl FnOnce(&Path)) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     inputs.iter().for_each(|input| fs::read(input).unwrap().hash(&mut hasher));
     let folder = cache().join(format!("{name}-{:016x}", hasher.finish()));

@@ -6,6 +6,7 @@ mod cluster;
 #[path = "../../recordings/expected.rs"]
 mod expected;
 mod jars;
+mod lab;
 mod process;
 mod record;
 mod scenarios;

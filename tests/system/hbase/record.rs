@@ -18,7 +18,32 @@ const BEANS: &str = "/jmx?qry=Hadoop:*";
 
 pub struct Recording {
     folder: PathBuf,
-    replacements: Vec<(Regex, &'static str)>,
+    scrubber: Scrubber,
+}
+
+/// Takes this machine's details out of text.
+pub struct Scrubber(Vec<(Regex, &'static str)>);
+
+impl Scrubber {
+    /// Drops what matches `unwanted`, and gives `root` and the other local folders neutral names.
+    pub fn new(unwanted: &str, root: &Path) -> Scrubber {
+        let literal = |path: &Path| regex::escape(path.to_str().unwrap());
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let replacements = [
+            (unwanted.to_owned(), ""),
+            (literal(root), "/srv/hbase"),
+            (format!(r"{}/[\w.-]+", literal(&jars::cache())), "/opt/hbase/lib"),
+            (format!("{}/tests/system/hbase", literal(checkout)), "/opt/hbase"),
+            (literal(&jars::java_home()), "/opt/java"),
+        ];
+        Scrubber(replacements.map(|(from, to)| (Regex::new(&from).unwrap(), to)).into())
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        let replace =
+            |text: String, (from, to): &(Regex, &str)| from.replace_all(&text, *to).into();
+        self.0.iter().fold(text.to_owned(), replace)
+    }
 }
 
 impl Recording {
@@ -30,24 +55,12 @@ impl Recording {
         if folder.exists() {
             fs::remove_dir_all(&folder).unwrap();
         }
-        let literal = |path: &Path| regex::escape(path.to_str().unwrap());
-        let replacements = [
-            (ENVIRONMENT.to_owned(), ""),
-            (literal(&site.root()), "/srv/hbase"),
-            (format!(r"{}/[\w-]+", literal(&jars::cache())), "/opt/hbase/lib"),
-            (format!("{}/tests/system/hbase", literal(checkout)), "/opt/hbase"),
-            (literal(&jars::java_home()), "/opt/java"),
-        ];
-        let replacements = replacements.map(|(from, to)| (Regex::new(&from).unwrap(), to)).into();
-        Some(Recording { folder, replacements })
+        Some(Recording { folder, scrubber: Scrubber::new(ENVIRONMENT, &site.root()) })
     }
 
     /// A name that ends in `.gz` is compressed.
     pub fn save(&self, name: &str, text: &str) {
-        let mut text = text.to_owned();
-        for (pattern, replacement) in &self.replacements {
-            text = pattern.replace_all(&text, *replacement).into_owned();
-        }
+        let text = self.scrubber.scrub(text);
         let path = self.folder.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut file = fs::File::create(path).unwrap();

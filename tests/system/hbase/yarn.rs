@@ -20,7 +20,7 @@ pub fn start_silent_job(site: &Site) -> Process {
             .arg(jars::java())
             .arg(format!("@{CONF}/jvm.options"))
             .arg(format!("-Dlog4j.configuration=file:{CONF}/yarn-log4j.properties"))
-            .args(["-Xmx512m", "SilentJob"])
+            .args(["-Xmx512m", &hosts, "SilentJob"])
             .arg(format!("-Xmx256m @{CONF}/jvm.options {hosts}"))
             .env("CLASSPATH", jars::with_classes("yarn", &["SilentJob.java"]))
             .env("HADOOP_USER_NAME", "hbase")

@@ -29,10 +29,6 @@
   <property><name>hbase.zookeeper.property.maxSessionTimeout</name><value>90000</value></property>
   <property><name>hbase.zookeeper.property.forceSync</name><value>no</value></property>
 
-  <!-- All share one clock, but a starved master takes its own delay for a server's clock being off. -->
-  <property><name>hbase.master.warningclockskew</name><value>300000</value></property>
-  <property><name>hbase.master.maxclockskew</name><value>300000</value></property>
-
   <!-- Regions move only when a scenario moves them. -->
   <property><name>hbase.balancer.period</name><value>3600000</value></property>
   <property><name>hbase.master.wait.on.regionservers.mintostart</name><value>${site.servers}</value></property>

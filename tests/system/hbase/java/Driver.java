@@ -7,23 +7,26 @@ import org.apache.hadoop.hbase.util.Bytes;
 
 /** An HBase client. Reads one command a line, and answers each with "ok RESULT" or "error CAUSE". */
 public class Driver {
-  private static final byte[] FAMILY = Bytes.toBytes("d");
-  private static final int ROWS = 10_000;
+  static final byte[] FAMILY = Bytes.toBytes("d");
+  static final int ROWS = 10_000;
 
-  private final Connection connection = ConnectionFactory.createConnection();
-  private final Admin admin = connection.getAdmin();
+  final Connection connection = ConnectionFactory.createConnection();
+  final Admin admin = connection.getAdmin();
   private final List<ResultScanner> scanners = new ArrayList<>();
   private final List<Thread> workers = new ArrayList<>();
   private volatile boolean working;
 
-  private Driver() throws IOException {}
+  Driver() throws IOException {}
 
   public static void main(String[] unused) throws Exception {
-    Driver driver = new Driver();
+    new Driver().serve();
+  }
+
+  void serve() throws IOException {
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
     for (String line; (line = input.readLine()) != null; ) {
       try {
-        System.out.println("ok " + driver.run(line.split(" ")));
+        System.out.println("ok " + run(line.split(" ")));
       } catch (Exception e) {
         System.out.println("error " + e.toString().replace('\n', ' '));
       }
@@ -31,7 +34,7 @@ public class Driver {
     System.exit(0);
   }
 
-  private Object run(String[] a) throws Exception {
+  Object run(String[] a) throws Exception {
     switch (a[0]) {
       case "placement": return placement();
       case "create": create(a[1], number(a[2]), Arrays.copyOfRange(a, 3, a.length)); break;
@@ -68,13 +71,15 @@ public class Driver {
   }
 
   private void create(String name, int regions, String[] settings) throws IOException {
-    TableDescriptorBuilder table = TableDescriptorBuilder.newBuilder(TableName.valueOf(name))
-        .setColumnFamily(ColumnFamilyDescriptorBuilder.of(FAMILY));
+    TableDescriptorBuilder table = TableDescriptorBuilder.newBuilder(TableName.valueOf(name));
+    ColumnFamilyDescriptorBuilder family = ColumnFamilyDescriptorBuilder.newBuilder(FAMILY);
     for (String setting : settings) {
       String[] pair = setting.split("=");
       if (pair[0].equals("coprocessor")) table.setCoprocessor(pair[1]);
+      else if (pair[0].startsWith("d:")) family.setValue(pair[0].substring(2), pair[1]);
       else table.setValue(pair[0], pair[1]);
     }
+    table.setColumnFamily(family.build());
     byte[][] splits = new byte[regions - 1][];
     Arrays.setAll(splits, i -> row((i + 1) * ROWS / regions));
     if (regions == 1) admin.createTable(table.build());
@@ -157,7 +162,7 @@ public class Driver {
     workers.clear();
   }
 
-  private static Put put(byte[] row, String column, int bytes) {
+  static Put put(byte[] row, String column, int bytes) {
     return new Put(row).addColumn(FAMILY, Bytes.toBytes(column), new byte[bytes]);
   }
 
@@ -165,11 +170,11 @@ public class Driver {
     return row(ThreadLocalRandom.current().nextInt(ROWS));
   }
 
-  private static byte[] row(int index) {
+  static byte[] row(int index) {
     return Bytes.toBytes(String.format("row%04d", index));
   }
 
-  private static int number(String text) {
+  static int number(String text) {
     return Integer.parseInt(text);
   }
 }

@@ -9,6 +9,7 @@
 
   <properties>
     <hbase.version>2.6.4-hadoop3</hbase.version>
+    <hbase.old.version>2.2.7</hbase.old.version>
     <hbase.rest.version>2.6.1</hbase.rest.version>
     <hbase.shell.version>2.4.17</hbase.shell.version>
     <hadoop.version>3.4.2</hadoop.version>
@@ -79,6 +80,25 @@
           <groupId>org.apache.logging.log4j</groupId>
           <artifactId>log4j-1.2-api</artifactId>
           <version>${log4j.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- The lab's older servers. They bring Hadoop 2.8's client and log4j 1. -->
+    <profile>
+      <id>old-hbase</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hbase</groupId>
+          <artifactId>hbase-server</artifactId>
+          <version>${hbase.old.version}</version>
+          <exclusions>
+            <!-- Asks for a range of versions, and only the HTML pages need it. -->
+            <exclusion>
+              <groupId>org.glassfish</groupId>
+              <artifactId>javax.el</artifactId>
+            </exclusion>
+          </exclusions>
         </dependency>
       </dependencies>
     </profile>

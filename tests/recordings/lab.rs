@@ -1,0 +1,95 @@
+//! Replays the fault lab's runs, which are the folders of `lab/`. See `docs/fault-lab.md`.
+
+mod truth;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use truth::{Truth, scorecard};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/lab");
+
+/// Makes a test of each run. A folder's name has hyphens where its test's has underscores.
+macro_rules! runs {
+    (right: [$($right:ident,)*] wrong: [$($wrong:ident,)*]) => {
+        const RUNS: &[&str] = &[$(stringify!($right),)* $(stringify!($wrong),)*];
+        $(
+            #[test]
+            fn $right() {
+                replay(stringify!($right));
+            }
+        )*
+        $(
+            #[test]
+            #[ignore = "the diagnosis gets it wrong"]
+            fn $wrong() {
+                replay(stringify!($wrong));
+            }
+        )*
+    };
+}
+
+runs! {
+    right: [
+        healthy_job_resourcemanager,
+    ]
+    wrong: [
+        kill_active_master,
+        small_freeze_zookeeper,
+        small_kill_datanode,
+        small_kill_namenode,
+        small_safe_mode_namenode,
+    ]
+}
+
+fn folder_of(run: &str) -> PathBuf {
+    Path::new(FOLDER).join(run.replace('_', "-"))
+}
+
+fn scan(run: &str) -> (Truth, Vec<Value>) {
+    let folder = folder_of(run);
+    let truth: Truth =
+        serde_json::from_slice(&fs::read(folder.join("truth.json")).unwrap()).unwrap();
+    let incidents = truth.scan(crate::support::binary(), &folder);
+    (truth, incidents)
+}
+
+#[track_caller]
+fn replay(run: &str) {
+    let (truth, incidents) = scan(run);
+    truth.assert_met_by(&incidents);
+}
+
+#[test]
+fn every_recording_is_listed() {
+    let folders = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path());
+    let listed: BTreeSet<_> = RUNS.iter().map(|run| folder_of(run)).collect();
+    assert_eq!(folders.collect::<BTreeSet<_>>(), listed);
+}
+
+#[test]
+#[ignore = "prints the scorecard, and fails while any run is wrong"]
+fn scorecard_is_clean() {
+    let score = |run: &&str| {
+        let (truth, incidents) = scan(run);
+        (run.to_string(), truth.score(&incidents))
+    };
+    let scores: Vec<_> = RUNS.iter().collect::<BTreeSet<_>>().into_iter().map(score).collect();
+    println!("{}", scorecard(&scores));
+    assert!(scores.iter().all(|(_, score)| score.passes()));
+}
+
+#[test]
+fn only_one_incident_that_blames_the_culprit_passes() {
+    let (truth, _) = scan("small_kill_namenode");
+    let blaming = |role, host| serde_json::json!({"culprit": {"role": role, "host": host}});
+    let passes = |incidents: &[Value]| truth.score(incidents).passes();
+    assert!(passes(&[blaming("namenode", "nn1.example.com")]));
+    assert!(passes(&[blaming("namenode", "nn1")]));
+    assert!(!passes(&[]));
+    assert!(!passes(&[blaming("namenode", "nn10.example.com")]));
+    assert!(!passes(&[blaming("zkfc", "nn1.example.com")]));
+    assert!(!passes(&[blaming("namenode", "nn1"), blaming("regionserver", "w1")]));
+}

@@ -1,0 +1,167 @@
+import java.io.IOException;
+import java.util.*;
+import java.util.concurrent.*;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.*;
+import org.apache.hadoop.hbase.*;
+import org.apache.hadoop.hbase.client.*;
+import org.apache.hadoop.hbase.io.hfile.*;
+import org.apache.hadoop.hbase.replication.*;
+import org.apache.hadoop.hbase.tool.BulkLoadHFiles;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
+import org.apache.hadoop.hdfs.protocol.*;
+import org.apache.zookeeper.*;
+
+/** Driver, with the commands that need HDFS. Each gives up after 40 s, as the cluster may be down. */
+public class Operator extends Driver {
+  private static final TableName ORDERS = TableName.valueOf("orders");
+  private static final int REGIONS = 6;
+  private static final String GARBAGE = "0123456789abcdef0123456789abcdef";
+
+  private final Configuration conf = connection.getConfiguration();
+  private final DistributedFileSystem dfs = (DistributedFileSystem) FileSystem.get(conf);
+  private final ExecutorService pool = Executors.newCachedThreadPool();
+  private final SteadyLoad load = new SteadyLoad();
+
+  private Operator() throws IOException {}
+
+  public static void main(String[] unused) throws Exception {
+    new Operator().serve();
+  }
+
+  @Override
+  Object run(String[] a) throws Exception {
+    Future<Object> answer = pool.submit(() -> perform(a));
+    try {
+      return answer.get(40, TimeUnit.SECONDS);
+    } finally {
+      answer.cancel(true);
+    }
+  }
+
+  private Object perform(String[] a) throws Exception {
+    switch (a[0]) {
+      case "start-load": startLoad(); break;
+      case "seen": return load.takeSummary();
+      case "meanwhile": meanwhile(Arrays.copyOfRange(a, 1, a.length)); break;
+      case "check": check(number(a[1]), number(a[2])); break;
+      case "tidy": tidy(); break;
+      case "roll-edits": dfs.rollEdits(); break;
+      case "roll-wals": for (ServerName s : admin.getRegionServers()) admin.rollWALWriter(s); break;
+      case "write-znodes": writeZnodes(); break;
+      case "blocks": return blocks(a[1]);
+      case "get": try (Table t = table(a[1])) { t.get(new Get(a[2].getBytes())); } break;
+      case "scan": try (Table t = table(a[1])) { t.getScanner(FAMILY).forEach(row -> {}); } break;
+      case "plant-garbage": plantGarbage(a[1]); break;
+      case "delete-hfiles": for (FileStatus f : dfs.listStatus(store(a[1]))) dfs.delete(f.getPath(), false); break;
+      case "disable": admin.disableTable(TableName.valueOf(a[1])); break;
+      case "enable": admin.enableTable(TableName.valueOf(a[1])); break;
+      case "compact": admin.majorCompact(TableName.valueOf(a[1])); break;
+      case "snapshot": admin.snapshot(a[1] + "-" + System.currentTimeMillis(), TableName.valueOf(a[1])); break;
+      case "bulk-load": bulkLoad(a[1]); break;
+      case "add-peer": admin.addReplicationPeer("dr", ReplicationPeerConfig.newBuilder().setClusterKey(a[1]).build()); break;
+      case "shutdown": admin.shutdown(); break;
+      default: return super.run(a);
+    }
+    return "";
+  }
+
+  private void startLoad() throws Exception {
+    super.run(("create orders " + REGIONS + " SPLIT_ENABLED=false MEMSTORE_FLUSHSIZE=524288 d:REPLICATION_SCOPE=1").split(" "));
+    load.start(connection, ORDERS, REGIONS);
+  }
+
+  /** Does not wait for the command. If it fails, that counts as an error that the client saw. */
+  private void meanwhile(String[] command) {
+    pool.execute(() -> {
+      try {
+        run(command);
+      } catch (Exception e) {
+        load.failed(e);
+      }
+    });
+  }
+
+  /** Throws unless the whole cluster serves, with the load's regions spread evenly. */
+  private void check(int workers, int masters) throws Exception {
+    ClusterMetrics cluster = admin.getClusterMetrics();
+    List<ServerName> servers = new ArrayList<>(new TreeSet<>(cluster.getLiveServerMetrics().keySet()));
+    require(servers.size() == workers, "region servers: " + servers);
+    require(cluster.getBackupMasterNames().size() == masters - 1, "backups: " + cluster.getBackupMasterNames());
+    require(cluster.getRegionStatesInTransition().isEmpty(), "regions are in transition");
+    require(dfs.getDataNodeStats(HdfsConstants.DatanodeReportType.LIVE).length == workers, "a DataNode is away");
+    List<RegionInfo> regions = admin.getRegions(ORDERS);
+    List<String> move = new ArrayList<>(List.of("move"));
+    for (int i = 0; i < regions.size(); i++) {
+      ServerName home = servers.get(i % workers);
+      RegionInfo region = regions.get(i);
+      if (!admin.getRegions(home).contains(region)) Collections.addAll(move, region.getEncodedName(), home.toString());
+    }
+    super.run(move.toArray(String[]::new));
+    require(move.size() == 1, "regions were moved");
+  }
+
+  private static void require(boolean holds, String otherwise) {
+    if (!holds) throw new IllegalStateException(otherwise);
+  }
+
+  /** Removes what faults have added to HBase. */
+  private void tidy() throws Exception {
+    super.run(new String[] {"rest"});
+    for (ReplicationPeerDescription peer : admin.listReplicationPeers()) admin.removeReplicationPeer(peer.getPeerId());
+    for (FileStatus f : dfs.globStatus(new Path("/hbase/data/default/*/*/d/" + GARBAGE))) dfs.delete(f.getPath(), false);
+    for (TableName name : admin.listTableNames()) {
+      if (name.equals(ORDERS)) continue;
+      if (!admin.isTableDisabled(name)) admin.disableTable(name);
+      admin.deleteTable(name);
+    }
+  }
+
+  /** HBase alone writes too little to ZooKeeper for its disk to matter. */
+  private void writeZnodes() throws Exception {
+    try (ZooKeeper zk = new ZooKeeper(conf.get("hbase.zookeeper.quorum"), 15_000, event -> {})) {
+      for (int i = 0; i < 40; i++) {
+        zk.create("/lock-", new byte[4096], ZooDefs.Ids.OPEN_ACL_UNSAFE, CreateMode.EPHEMERAL_SEQUENTIAL);
+        Thread.sleep(500);
+      }
+    }
+  }
+
+  /** Each replica of the closed files that match: "host/blk_1 host/blk_1". */
+  private String blocks(String glob) throws IOException {
+    StringJoiner replicas = new StringJoiner(" ");
+    for (FileStatus file : dfs.globStatus(new Path(glob))) {
+      if (!dfs.isFileClosed(file.getPath())) continue;
+      for (LocatedBlock block : dfs.getClient().getLocatedBlocks(file.getPath().toUri().getPath(), 0).getLocatedBlocks()) {
+        for (DatanodeInfo node : block.getLocations()) replicas.add(node.getHostName() + "/" + block.getBlock().getBlockName());
+      }
+    }
+    return replicas.toString();
+  }
+
+  private void plantGarbage(String name) throws IOException {
+    try (FSDataOutputStream out = dfs.create(new Path(store(name), GARBAGE))) {
+      out.writeBytes("not an HFile\n".repeat(1000));
+    }
+  }
+
+  private void bulkLoad(String name) throws IOException {
+    Path folder = new Path("/user/etl/bulk-" + System.currentTimeMillis());
+    try (HFile.Writer writer = HFile.getWriterFactoryNoCache(conf).withPath(dfs, new Path(folder, "d/part-0"))
+        .withFileContext(new HFileContextBuilder().build()).create()) {
+      writer.append(new KeyValue(row(1), FAMILY, FAMILY, 1L, new byte[100]));
+    }
+    BulkLoadHFiles.create(conf).bulkLoad(TableName.valueOf(name), folder);
+  }
+
+  /** The folder of the HFiles of a table's first region. */
+  private Path store(String name) throws IOException {
+    String region = admin.getRegions(TableName.valueOf(name)).get(0).getEncodedName();
+    return new Path("/hbase/data/default/" + name + "/" + region + "/d");
+  }
+
+  /** Gives up before a dead server's regions move, so that a request that killed it kills no other. */
+  private Table table(String name) {
+    return connection.getTableBuilder(TableName.valueOf(name), null).setOperationTimeout(5000).build();
+  }
+}

@@ -1,0 +1,175 @@
+//! Every kind of fault, the victims that it fits, and whether it calls for an alert.
+
+use super::faults::{hbase, jobs, network, planned, process, storage};
+use super::role::*;
+use super::shape::Shape;
+use super::trial::Trial;
+use super::truth::Alert::{self, May, Must, Never};
+use Victim::{Active, Any, Standby};
+
+#[derive(Clone, Copy)]
+pub enum Victim {
+    Any(&'static Role),
+    /// The leader, or the only one.
+    Active(&'static Role),
+    Standby(&'static Role),
+}
+
+const EVERY: &[Victim] = &[
+    Active(ZOOKEEPER),
+    Standby(ZOOKEEPER),
+    Any(JOURNALNODE),
+    Active(NAMENODE),
+    Standby(NAMENODE),
+    Active(ZKFC),
+    Any(DATANODE),
+    Active(MASTER),
+    Standby(MASTER),
+    Any(REGIONSERVER),
+    Any(RESOURCEMANAGER),
+    Any(NODEMANAGER),
+];
+/// Those that the steady load depends on.
+const BUSY: &[Victim] =
+    &[Active(ZOOKEEPER), Active(NAMENODE), Any(DATANODE), Active(MASTER), Any(REGIONSERVER)];
+/// Those that are left, apart from the NodeManager, whose JVM is out of reach of `jcmd`.
+const SPARE: &[Victim] = &[Any(JOURNALNODE), Active(ZKFC), Any(RESOURCEMANAGER)];
+/// The fault is done to the host of each.
+const HOSTS: &[Victim] = &[Active(ZOOKEEPER), Active(NAMENODE), Active(MASTER), Any(REGIONSERVER)];
+const WITH_DISK: &[Victim] =
+    &[Any(JOURNALNODE), Active(NAMENODE), Any(DATANODE), Active(ZOOKEEPER)];
+const SERVER: &[Victim] = &[Any(REGIONSERVER)];
+const HDFS: &[Victim] = &[Active(NAMENODE)];
+const YARN: &[Victim] = &[Any(RESOURCEMANAGER)];
+const RESTARTABLE: &[Victim] = &[
+    Any(ZOOKEEPER),
+    Any(JOURNALNODE),
+    Any(NAMENODE),
+    Any(ZKFC),
+    Any(DATANODE),
+    Any(MASTER),
+    Any(REGIONSERVER),
+    Any(RESOURCEMANAGER),
+    Any(NODEMANAGER),
+];
+
+type Inject = fn(&mut Trial, Daemon);
+type Kind = (&'static str, Inject, &'static [Victim], Alert);
+
+const ON_ANY_SHAPE: &[Kind] = &[
+    ("kill", process::kill, EVERY, Must),
+    ("pause", process::pause, EVERY, May),
+    ("freeze", process::freeze, EVERY, Must),
+    ("starve", process::starve, BUSY, Must),
+    ("starve", process::starve, SPARE, May),
+    ("exhaust-heap", process::exhaust_heap, BUSY, Must),
+    ("exhaust-heap", process::exhaust_heap, SPARE, Must),
+    ("few-descriptors", process::few_descriptors, BUSY, Must),
+    ("few-descriptors", process::few_descriptors, SPARE, May),
+    ("bad-setting", process::bad_setting, RESTARTABLE, Must),
+    ("missing-jar", process::missing_jar, RESTARTABLE, Must),
+    ("freeze-host", process::freeze_host, HOSTS, Must),
+    ("lose-host", process::lose_host, HOSTS, Must),
+    ("full-disk", storage::full_disk, WITH_DISK, Must),
+    // ZooKeeper would go on writing to the file that it has open.
+    ("read-only-disk", storage::read_only_disk, WITH_DISK.split_at(3).0, Must),
+    ("slow-disk", storage::slow_disk, &[Any(DATANODE)], Must),
+    (
+        "slow-disk",
+        storage::slow_disk,
+        &[Any(JOURNALNODE), Active(NAMENODE), Active(ZOOKEEPER)],
+        May,
+    ),
+    ("corrupt-hfile-block", storage::corrupt_hfile_block, SERVER, Must),
+    ("delete-hfile-block", storage::delete_hfile_block, SERVER, Must),
+    ("corrupt-wal-block", storage::corrupt_wal_block, SERVER, Must),
+    ("delete-wal-block", storage::delete_wal_block, SERVER, Must),
+    ("safe-mode", storage::safe_mode, HDFS, Must),
+    ("space-quota", storage::space_quota, HDFS, Must),
+    ("name-quota", storage::name_quota, HDFS, Must),
+    ("lose-majority", storage::lose_journal_majority, &[Any(JOURNALNODE)], Must),
+    ("partition", network::partition, HOSTS, Must),
+    ("partition-pair", network::partition_pair, SERVER, Must),
+    ("packet-loss", network::packet_loss, HOSTS, Must),
+    ("delay", network::delay, SERVER, Must),
+    ("delay", network::delay, HOSTS.split_at(3).0, May),
+    ("lose-name", network::lose_name, &[Any(REGIONSERVER), Any(DATANODE), Any(MASTER)], Must),
+    ("skew-clock", network::skew_clock, SERVER, Must),
+    ("unopenable-region", hbase::unopenable_region, SERVER, Must),
+    ("throwing-coprocessor", hbase::throwing_coprocessor, SERVER, Must),
+    ("failed-snapshot", hbase::failed_snapshot, SERVER, May),
+    ("failed-bulk-load", hbase::failed_bulk_load, SERVER, May),
+    ("absent-peer", hbase::absent_peer, SERVER, Must),
+    ("hot-region", hbase::hot_region, SERVER, Must),
+    ("nothing", planned::nothing, SERVER, Never),
+    ("housekeeping", planned::housekeeping, SERVER, Never),
+    ("graceful-restart", planned::graceful_restart, SERVER, Never),
+    ("decommission", planned::decommission, &[Any(DATANODE)], Never),
+    ("stop-and-start", planned::stop_and_start, &[Active(MASTER)], Never),
+];
+
+const ON_FULL_SHAPE: &[Kind] = &[
+    ("hung-task", jobs::hung_task, YARN, Must),
+    ("blocked-task", jobs::blocked_task, SERVER, Must),
+    ("kill-master-and", process::kill_with_master, &[Any(DATANODE), Any(JOURNALNODE)], Must),
+    ("kill-nodemanager-freeze", process::freeze_with_dead_nodemanager, SERVER, Must),
+    ("healthy-job", jobs::healthy_job, YARN, Never),
+    ("rolling-restart", planned::rolling_restart, RESTARTABLE, Never),
+    ("restart", planned::restart_one, &[Active(MASTER), Active(ZOOKEEPER)], Never),
+    ("failover", planned::failover, HDFS, Never),
+];
+
+/// A kind of fault on one kind of victim.
+#[derive(Clone)]
+pub struct Case {
+    /// Such as `kill-standby-namenode`.
+    pub name: String,
+    pub kind: &'static str,
+    pub inject: Inject,
+    pub victim: Victim,
+    pub alert: Alert,
+}
+
+pub fn all(shape: Shape) -> Vec<Case> {
+    let kinds = ON_ANY_SHAPE.iter().chain(ON_FULL_SHAPE.iter().filter(|_| shape == Shape::Full));
+    let mut cases = Vec::new();
+    for &(kind, inject, victims, alert) in kinds {
+        for &victim in victims {
+            let (Any(role) | Active(role) | Standby(role)) = victim;
+            let rank = match (victim, shape.with_role(role).len()) {
+                (_, 0) | (Standby(_), 1) => continue,
+                (Any(_), _) | (_, 1) => "",
+                (Active(_), _) => "active-",
+                (Standby(_), _) => "standby-",
+            };
+            cases.push(Case {
+                name: format!("{kind}-{rank}{}", role.name),
+                kind,
+                inject,
+                victim,
+                alert,
+            });
+        }
+    }
+    cases
+}
+
+pub fn named(shape: Shape, name: &str) -> Case {
+    let cases = all(shape);
+    let names: Vec<_> = cases.iter().map(|case| &case.name).collect();
+    let case = cases.iter().find(|case| case.name == name);
+    case.unwrap_or_else(|| panic!("no case {name} among {names:#?}")).clone()
+}
+
+impl Victim {
+    pub fn pick(self, trial: &mut Trial) -> Daemon {
+        match self {
+            Any(role) => trial.any(role),
+            Active(role) => trial.daemons().active(role),
+            Standby(role) => {
+                let standbys = trial.daemons().standbys(role);
+                trial.dice.choice(standbys).unwrap()
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Faults of the network, of names and of clocks.
+
+use super::process::crash_loop;
+use crate::hbase::lab::network::SWITCH;
+use crate::hbase::lab::role::Daemon;
+use crate::hbase::lab::site::Flaw;
+use crate::hbase::lab::trial::{Trial, machine};
+
+pub fn partition(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    trial.begin(format!("{host} is cut off from all other hosts"), trial.blame_host(host));
+    trial.network().unplug(host);
+    trial.wait_long();
+    trial.network().plug_in(host);
+    trial.end();
+}
+
+/// Cuts the victim's host off from that of another daemon of its role.
+pub fn partition_pair(trial: &mut Trial, victim: Daemon) {
+    let peers = trial.shape().with_role(victim.role).into_iter().filter(|&peer| peer != victim);
+    let (one, other) = (victim.host, trial.dice.choice(peers.collect::<Vec<_>>()).unwrap().host);
+    let culprits = [trial.blame_host(one), trial.blame_host(other)].concat();
+    trial.begin(format!("no packet passes between {one} and {other}"), culprits);
+    drop_packets(trial, &[(one, other), (other, one)], 1.0);
+}
+
+pub fn packet_loss(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    let percent = trial.dice.u32(35..=50);
+    let what = format!("{percent}% of the packets to and from {host} are lost");
+    trial.begin(what, trial.blame_host(host));
+    let others = trial.shape().hosts().into_iter().filter(|other| *other != host);
+    let paths: Vec<_> = others.flat_map(|other| [(host, other), (other, host)]).collect();
+    drop_packets(trial, &paths, f64::from(percent) / 100.0);
+}
+
+/// Drops them where they arrive, as a sender would learn of its own drops.
+fn drop_packets(trial: &mut Trial, paths: &[(&str, &str)], share: f64) {
+    for (from, to) in paths {
+        let from = trial.network().address(from);
+        let rule = format!("-s {from} -m statistic --mode random --probability {share} -j DROP");
+        trial.network().sh(to, &format!("iptables -A INPUT {rule}"));
+    }
+    trial.wait_long();
+    for host in trial.network().hosts() {
+        trial.network().sh(host, "iptables -F INPUT");
+    }
+    trial.end();
+}
+
+/// Packets queue behind a rate limit, which unlike `netem` every kernel has.
+pub fn delay(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    let what = format!("the link of {host} carries 32 kbit/s, and delays packets by up to 4 s");
+    trial.begin(what, trial.blame_host(host));
+    let ends = [(host, "eth0"), (SWITCH, host)];
+    for (on, device) in ends {
+        let limit = format!("tc qdisc add dev {device} root tbf rate 32kbit burst 2k latency 4s");
+        trial.network().sh(on, &limit);
+    }
+    trial.wait_long();
+    for (on, device) in ends {
+        trial.network().sh(on, &format!("tc qdisc del dev {device} root"));
+    }
+    trial.end();
+}
+
+/// Open connections need no names, so the victim is restarted too.
+pub fn lose_name(trial: &mut Trial, victim: Daemon) {
+    let what =
+        format!("the name of {} stops resolving, and the {victim} is restarted", victim.host);
+    trial.begin(what, vec![machine(victim.host), victim.into()]);
+    trial.network().publish_names(Some(victim.host));
+    crash_loop(trial, victim, Flaw::default());
+    trial.afterwards(|daemons| daemons.site.network.publish_names(None));
+}
+
+/// The master compares clocks only when a server joins.
+pub fn skew_clock(trial: &mut Trial, victim: Daemon) {
+    let seconds = trial.dice.u64(45..=120);
+    let what = format!("the {victim} is restarted with its clock {seconds} s ahead");
+    trial.begin(what, vec![machine(victim.host), victim.into()]);
+    crash_loop(trial, victim, Flaw { clock_ahead_seconds: Some(seconds), ..Flaw::default() });
+}

@@ -1,0 +1,136 @@
+//! Faults of a process, or of all on a host.
+
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+
+use crate::hbase::lab::role::{Daemon, MASTER, NODEMANAGER};
+use crate::hbase::lab::site::Flaw;
+use crate::hbase::lab::trial::{Trial, machine};
+use crate::hbase::{jars, output_of};
+
+pub fn kill(trial: &mut Trial, victim: Daemon) {
+    kill_now(trial, victim);
+    trial.wait_long();
+}
+
+pub fn kill_now(trial: &mut Trial, victim: Daemon) {
+    trial.begin(format!("kill -9 of the {victim}"), vec![victim.into()]);
+    trial.daemons().kill(victim);
+}
+
+pub fn kill_with_master(trial: &mut Trial, victim: Daemon) {
+    let master = trial.daemons().active(MASTER);
+    kill_now(trial, master);
+    kill(trial, victim);
+}
+
+pub fn freeze_with_dead_nodemanager(trial: &mut Trial, victim: Daemon) {
+    let mut others = trial.shape().with_role(NODEMANAGER);
+    others.retain(|other| other.host != victim.host);
+    let other = trial.dice.choice(others).unwrap();
+    kill_now(trial, other);
+    freeze(trial, victim);
+}
+
+/// Shorter than any timeout.
+pub fn pause(trial: &mut Trial, victim: Daemon) {
+    let length = Duration::from_secs(trial.dice.u64(3..=5));
+    suspend(trial, victim, length);
+}
+
+pub fn freeze(trial: &mut Trial, victim: Daemon) {
+    let length = trial.long_time();
+    suspend(trial, victim, length);
+}
+
+fn suspend(trial: &mut Trial, victim: Daemon, length: Duration) {
+    trial.begin(format!("SIGSTOP of the {victim} for {length:?}"), vec![victim.into()]);
+    trial.daemons().signal(victim, SIGSTOP);
+    sleep(length);
+    trial.daemons().signal(victim, SIGCONT);
+    trial.end();
+}
+
+/// Throttles as `cpulimit` does, which spares the daemons that share the real cores.
+pub fn starve(trial: &mut Trial, victim: Daemon) {
+    let what = format!("the {victim} runs for 20 ms in every 4 s");
+    trial.begin(what, vec![victim.into(), machine(victim.host)]);
+    let deadline = Instant::now() + trial.long_time();
+    while Instant::now() < deadline {
+        trial.daemons().signal(victim, SIGSTOP);
+        sleep(Duration::from_secs(4));
+        trial.daemons().signal(victim, SIGCONT);
+        sleep(Duration::from_millis(20));
+    }
+    trial.end();
+}
+
+pub fn exhaust_heap(trial: &mut Trial, victim: Daemon) {
+    trial.begin(format!("a leak fills the heap of the {victim}"), vec![victim.into()]);
+    let pid = trial.daemons().pid(victim).unwrap().to_string();
+    let mut jcmd = Command::new(jars::java_home().join("bin/jcmd"));
+    jcmd.args([&pid, "JVMTI.agent_load"]).arg(&trial.site().software.leak_agent);
+    let answer = output_of(&mut jcmd);
+    assert!(answer.contains("return code: 0"), "{answer}");
+    sleep(Duration::from_secs(10));
+    trial.wait_long();
+    trial.afterwards(move |daemons| daemons.kill(victim));
+}
+
+pub fn few_descriptors(trial: &mut Trial, victim: Daemon) {
+    trial.begin(format!("the {victim} can open no more files or sockets"), vec![victim.into()]);
+    let pid = trial.daemons().pid(victim).unwrap();
+    output_of(Command::new("prlimit").args([&format!("--pid={pid}"), "--nofile=64:"]));
+    super::storage::use_the_disks(trial);
+    trial.wait_long();
+    trial.afterwards(move |daemons| daemons.kill(victim));
+}
+
+pub fn bad_setting(trial: &mut Trial, victim: Daemon) {
+    let setting = victim.role.bad_setting;
+    trial.begin(format!("the {victim} is restarted with {setting}"), vec![victim.into()]);
+    crash_loop(trial, victim, Flaw { setting: Some(setting), ..Flaw::default() });
+}
+
+pub fn missing_jar(trial: &mut Trial, victim: Daemon) {
+    let jar = victim.role.needed_jar;
+    trial.begin(format!("the {victim} is restarted without {jar}*.jar"), vec![victim.into()]);
+    crash_loop(trial, victim, Flaw { missing_jar: Some(jar), ..Flaw::default() });
+}
+
+/// Stops the daemon, and then starts it whenever it has exited, as systemd would.
+pub fn crash_loop(trial: &mut Trial, victim: Daemon, flaw: Flaw) {
+    trial.daemons().stop(victim);
+    let deadline = Instant::now() + trial.long_time();
+    while Instant::now() < deadline {
+        trial.daemons().start(victim, flaw);
+        let left = deadline.saturating_duration_since(Instant::now());
+        trial.daemons().exits_within(victim, left.max(Duration::from_secs(15)));
+        sleep(Duration::from_secs(5));
+    }
+    trial.afterwards(move |daemons| daemons.kill(victim));
+}
+
+/// As when a virtual machine is paused: its kernel does not answer either.
+pub fn freeze_host(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    let (length, daemons) = (trial.long_time(), trial.shape().on_host(host));
+    trial.begin(format!("all of {host} is frozen for {length:?}"), trial.blame_host(host));
+    daemons.iter().for_each(|&daemon| trial.daemons().signal(daemon, SIGSTOP));
+    trial.network().unplug(host);
+    sleep(length);
+    trial.network().plug_in(host);
+    daemons.iter().for_each(|&daemon| trial.daemons().signal(daemon, SIGCONT));
+    trial.end();
+}
+
+pub fn lose_host(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    trial.begin(format!("{host} loses power"), trial.blame_host(host));
+    trial.network().unplug(host);
+    trial.shape().on_host(host).into_iter().for_each(|daemon| trial.daemons().kill(daemon));
+    trial.wait_long();
+    sleep(Duration::from_secs(10));
+    trial.afterwards(move |daemons| daemons.site.network.plug_in(host));
+}

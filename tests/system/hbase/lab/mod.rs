@@ -1,0 +1,65 @@
+//! The fault lab: HBase on HDFS, ZooKeeper and YARN, broken in known ways. See `docs/fault-lab.md`.
+
+mod campaign;
+mod cases;
+mod daemons;
+mod faults;
+mod logs;
+mod network;
+mod observer;
+mod role;
+mod run;
+mod shape;
+mod site;
+mod software;
+mod stack;
+mod trial;
+#[path = "../../../recordings/truth.rs"]
+mod truth;
+
+use std::fs::File;
+use std::path::Path;
+
+use campaign::Campaign;
+use run::Run;
+use shape::Shape;
+use stack::Stack;
+
+use super::jars;
+
+/// Where runs are recorded, unless a campaign names another folder.
+const SCRATCH: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/lab");
+
+/// Fails if a run could not be carried out. What regionwatch says is scored, and fails nothing.
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn campaign() {
+    // Campaigns may run side by side, but not beside a scenario.
+    let turn = File::create(jars::cache().join("turn.lock")).unwrap();
+    turn.lock_shared().unwrap();
+    let campaign = Campaign::from_environment();
+    let lost = campaign.carry_out();
+    assert!(lost.is_empty(), "these could not be carried out: {lost:?}");
+}
+
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn hdfs_datanode_dies() {
+    scenario("kill-datanode");
+}
+
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn hdfs_enters_safe_mode() {
+    scenario("safe-mode-namenode");
+}
+
+/// Holds both the agent and a scan of its logs to the truth of one run on the small shape.
+fn scenario(case: &str) {
+    let turn = File::create(jars::cache().join("turn.lock")).unwrap();
+    turn.lock().unwrap();
+    let case = cases::named(Shape::Small, case);
+    let (run, _trial) = Run::perform(Stack::start(Shape::Small), &case, 1, Path::new(SCRATCH));
+    run.truth.assert_met_by(&run.scanned());
+    run.truth.assert_met_by(&run.observed.incidents);
+}
