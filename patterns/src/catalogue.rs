@@ -9,7 +9,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use crate::common_fields::{CommonField, CommonFields};
-use crate::search::{Pattern, Sieve};
+use crate::search::{Pattern, Prefilter};
 use crate::spread::spread;
 use crate::{Daemon, Fact, Link, Note, Signature};
 
@@ -48,7 +48,7 @@ pub(crate) struct Rule {
     pub file: Arc<str>,
     pub built_in: bool,
     /// A record counts once among the rules with this number: a family, or a kind of fact.
-    pub rivalry: usize,
+    pub exclusion_group: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,9 +63,9 @@ pub(crate) struct Numbered {
 #[derive(Debug)]
 pub struct Catalogue {
     pub(crate) rules: Vec<Rule>,
-    /// By the number that the sieve reports. Those of more specific rules come first.
+    /// By the number that the prefilter reports. Those of more specific rules come first.
     pub(crate) patterns: Vec<Numbered>,
-    pub(crate) sieve: Sieve,
+    pub(crate) prefilter: Prefilter,
     pub(crate) common_fields: CommonFields,
     by_id: HashMap<String, usize>,
     links: Vec<Link>,
@@ -210,8 +210,8 @@ impl Draft {
                 }
                 Entry::Fact(f) => (f.id.as_str().into(), compile(&f.patterns), compile(&f.unless)),
             };
-            let (file, rivalry) = (name.clone(), self.rivalry_of(&entry));
-            self.add_rule(Rule { id, entry, patterns, unless, file, built_in, rivalry })?;
+            let (file, exclusion_group) = (name.clone(), self.exclusion_group_of(&entry));
+            self.add_rule(Rule { id, entry, patterns, unless, file, built_in, exclusion_group })?;
         }
         for field in file.field {
             let patterns: Vec<Pattern> = compile(&field.patterns);
@@ -225,14 +225,14 @@ impl Draft {
         Ok(())
     }
 
-    fn rivalry_of(&self, entry: &Entry) -> usize {
-        let is_rival = |rule: &&Rule| match (&rule.entry, entry) {
+    fn exclusion_group_of(&self, entry: &Entry) -> usize {
+        let is_in_group = |rule: &&Rule| match (&rule.entry, entry) {
             (Entry::Signature(a), Entry::Signature(b)) => a.family == b.family,
             (Entry::Fact(a), Entry::Fact(b)) => a.kind == b.kind,
             _ => false,
         };
-        let unused = || self.rules.iter().map(|rule| rule.rivalry + 1).max().unwrap_or(0);
-        self.rules.iter().rfind(is_rival).map_or_else(unused, |rule| rule.rivalry)
+        let unused = || self.rules.iter().map(|rule| rule.exclusion_group + 1).max().unwrap_or(0);
+        self.rules.iter().rfind(is_in_group).map_or_else(unused, |rule| rule.exclusion_group)
     }
 
     fn add_rule(&mut self, rule: Rule) -> Result<(), CatalogueError> {
@@ -269,8 +269,8 @@ impl Draft {
                 patterns.push(Numbered { rule: rule_index, index, leads: needed.leads });
             }
         }
-        let sieve = Sieve::new(literals, rules.iter().flat_map(Rule::sample_texts));
+        let prefilter = Prefilter::new(literals, rules.iter().flat_map(Rule::sample_texts));
         let common_fields = CommonFields::new(&common_fields);
-        Ok(Catalogue { rules, patterns, sieve, common_fields, by_id, links, notes })
+        Ok(Catalogue { rules, patterns, prefilter, common_fields, by_id, links, notes })
     }
 }

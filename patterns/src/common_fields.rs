@@ -4,7 +4,7 @@
 use serde::Deserialize;
 
 use crate::Fields;
-use crate::search::{Pattern, Sieve, Start};
+use crate::search::{Pattern, Prefilter, Start};
 
 /// One `[[field]]` entry.
 #[derive(Deserialize)]
@@ -18,7 +18,7 @@ pub(crate) struct CommonField {
 #[derive(Debug)]
 pub(crate) struct CommonFields {
     finders: Vec<Finder>,
-    sieve: Sieve,
+    prefilter: Prefilter,
 }
 
 #[derive(Debug)]
@@ -42,11 +42,11 @@ impl CommonFields {
             );
             finders.push(Finder { name: name.clone(), pattern, leads });
         }
-        CommonFields { finders, sieve: Sieve::new(literals, std::iter::empty()) }
+        CommonFields { finders, prefilter: Prefilter::new(literals, std::iter::empty()) }
     }
 
     pub fn fill(&self, text: &str, fields: &mut Fields) {
-        let hits = self.sieve.candidates(text.as_bytes());
+        let hits = self.prefilter.candidates(text.as_bytes());
         for (number, Finder { name, pattern, leads }) in (0..).zip(&self.finders) {
             let mut starts = hits.iter().filter(|hit| hit.1 == number).map(|hit| hit.0).peekable();
             if leads.is_some() && starts.peek().is_none() || fields.get(name).is_some() {

@@ -1,8 +1,10 @@
 //! Searches a chunk of log for the records that match rules. It keeps no state, so chunks can be
 //! searched on several threads.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::FactKind::{Placement, TaskPlaced, WorkBegan, WorkEnded};
 use crate::catalogue::{Catalogue, Entry, Numbered};
 use crate::layout::{self, Piece, Stamp};
 use crate::redact::{Redacted, clean};
@@ -46,7 +48,7 @@ struct Rated {
 
 impl Catalogue {
     pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let hits = self.sieve.candidates(piece.text());
+        let hits = self.prefilter.candidates(piece.text());
         let (mut rest, mut floor, mut records) = (&hits[..], 0, Vec::new());
         while let Some((first_hit, _)) = rest.first() {
             let range = piece.record_at(*first_hit, floor);
@@ -86,7 +88,8 @@ impl Catalogue {
             let is_beaten = matches.iter().any(|earlier| {
                 let winner = &rules[earlier.rule];
                 earlier.rule == rule
-                    || winner.rivalry == rules[rule].rivalry && winner.daemons().is_empty()
+                    || winner.exclusion_group == rules[rule].exclusion_group
+                        && winner.daemons().is_empty()
                     || rules[rule].id == UNRECOGNISED
             });
             let start = match hits {
@@ -115,7 +118,13 @@ impl Catalogue {
         let (kind, fields, evidence) = match &rule.entry {
             Entry::Fact(fact) => {
                 let evidence = fact.quote.then(|| excerpt::of(record, found.range()));
-                let fields = capture(record, &found, &fact.set);
+                // These fill healthy logs, and capture only the names of servers, regions and tasks.
+                let fields = match fact.kind {
+                    Placement | WorkBegan | WorkEnded | TaskPlaced if rule.built_in => {
+                        capture(&found, &fact.set, |range| record.name(range))
+                    }
+                    _ => capture(&found, &fact.set, |range| record.field(range)),
+                };
                 (EventKind::Fact(fact.kind), fields, evidence.unwrap_or_default())
             }
             Entry::Signature(signature) => {
@@ -161,7 +170,7 @@ impl Catalogue {
 }
 
 fn rate(record: &Redacted, found: &Found, signature: &Signature) -> Rated {
-    let mut fields = capture(record, found, &signature.set);
+    let mut fields = capture(found, &signature.set, |range| record.field(range));
     Rated { range: found.range(), severity: signature.rate(&mut fields), fields }
 }
 
@@ -178,10 +187,14 @@ fn worst_from(first: Rated, record: &Redacted, signature: &Signature, pattern: &
     worst
 }
 
-fn capture(record: &Redacted, found: &Found, preset: &Fields) -> Fields {
+fn capture<'t>(
+    found: &Found,
+    preset: &Fields,
+    text: impl Fn(Range<usize>) -> Cow<'t, str>,
+) -> Fields {
     let mut fields = preset.clone();
     for (name, range) in found.named() {
-        let value = record.field(range);
+        let value = text(range);
         fields.set(name, value[..value.floor_char_boundary(MAX_FIELD)].trim_ascii_end());
     }
     fields

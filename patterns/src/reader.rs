@@ -227,7 +227,10 @@ impl Reader {
         let (rules, daemon) = (&self.catalogue.rules, self.state.origin.daemon);
         let daemons = rules[index].daemons();
         let fits = daemon == Daemon::Unknown || daemons.is_empty() || daemons.contains(&daemon);
-        let counts = fits && counted.iter().all(|old| rules[*old].rivalry != rules[index].rivalry);
+        let counts = fits
+            && counted
+                .iter()
+                .all(|old| rules[*old].exclusion_group != rules[index].exclusion_group);
         counted.extend(counts.then_some(index));
         counts
     }

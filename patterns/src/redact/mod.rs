@@ -15,6 +15,9 @@ use std::ops::Range;
 use crate::region::MaskedKey;
 
 pub(crate) const REDACTED: &str = "[redacted]";
+/// Often only the first lines of a long record are shown, as with a class path or a stack trace
+/// below them. No rule needs more than this much of the text after a line to mask it.
+const FRONT: usize = 1024;
 
 /// A part of a text that must not be shown.
 #[derive(Debug)]
@@ -30,11 +33,13 @@ pub(crate) struct Redacted<'t> {
     raw: &'t [u8],
     /// In order, and apart.
     masks: OnceCell<Vec<Mask>>,
+    /// The same for the lines that end within `FRONT`.
+    front_masks: OnceCell<Vec<Mask>>,
 }
 
 impl<'t> Redacted<'t> {
     pub fn new(raw: &'t [u8]) -> Redacted<'t> {
-        Redacted { raw, masks: OnceCell::new() }
+        Redacted { raw, masks: OnceCell::new(), front_masks: OnceCell::new() }
     }
 
     /// For matching, never for showing.
@@ -57,8 +62,25 @@ impl<'t> Redacted<'t> {
         }
     }
 
+    /// As `field`, where the pattern shows that this is a name or a number and no secret. The rest
+    /// of the record is then seldom searched.
+    pub fn name(&self, range: Range<usize>) -> Cow<'t, str> {
+        let raw = &self.raw[range.clone()];
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.,: ".contains(byte);
+        match str::from_utf8(raw) {
+            Ok(name) if raw.iter().all(is_plain) && !start_keys::may_hold_one(raw) => name.into(),
+            _ => self.field(range),
+        }
+    }
+
     fn masked(&self, range: Range<usize>) -> Cow<'t, str> {
-        apply(self.raw, range, self.masks.get_or_init(|| masks_in(self.raw)))
+        let is_in_front =
+            || self.raw.get(range.end..FRONT).is_some_and(|rest| rest.contains(&b'\n'));
+        let masks = match self.raw.get(..2 * FRONT) {
+            Some(front) if is_in_front() => self.front_masks.get_or_init(|| masks_in(front)),
+            _ => self.masks.get_or_init(|| masks_in(self.raw)),
+        };
+        apply(self.raw, range, masks)
     }
 }
 

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use regex::bytes::{Regex, RegexBuilder};
+use regex_automata::Input;
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 use serde::Deserialize;
 
 use super::REDACTED;
@@ -45,6 +47,7 @@ struct Rules {
     hints: AhoCorasick,
     /// For each hint, the rules that it calls for.
     hinted: Vec<Vec<usize>>,
+    unhinted: Vec<usize>,
 }
 
 static RULES: LazyLock<Rules> = LazyLock::new(|| {
@@ -56,28 +59,35 @@ static RULES: LazyLock<Rules> = LazyLock::new(|| {
         (0..file.rule.len()).filter(|number| file.rule[*number].hints.contains(hint)).collect()
     };
     let hinted = hints.iter().map(rules_of).collect();
+    let unhinted = (0..file.rule.len()).filter(|rule| file.rule[*rule].hints.is_empty()).collect();
     let hints = AhoCorasick::builder()
         .ascii_case_insensitive(true)
         .kind(Some(AhoCorasickKind::DFA))
         .build(hints);
-    Rules { hints: hints.expect("few and short hints"), hinted, file }
+    Rules { hints: hints.expect("few and short hints"), hinted, unhinted, file }
 });
 
 /// What must be masked, in no order. Ranges may overlap.
 pub(super) fn find(text: &[u8]) -> Vec<Range<usize>> {
-    let Rules { file, hints, hinted } = &*RULES;
+    let Rules { file, hints, hinted, unhinted } = &*RULES;
     let (mut called, mut found) = (vec![false; file.rule.len()], Vec::new());
-    for hint in hints.find_overlapping_iter(text) {
-        hinted[hint.pattern()].iter().for_each(|rule| called[*rule] = true);
-    }
-    for (rule, is_called) in file.rule.iter().zip(called) {
-        if rule.hints.is_empty() {
-            layout::lines(text).for_each(|(start, line)| rule.find(line, start, &mut found));
-        } else if is_called {
-            rule.find(text, 0, &mut found);
+    // Stack frames are most of a long record, and hold only the names of code.
+    for (start, line) in layout::lines(text).filter(|(_, line)| !is_frame(line)) {
+        if hints.is_match(line) {
+            let rules = hints.find_overlapping_iter(line).flat_map(|hint| &hinted[hint.pattern()]);
+            rules.for_each(|rule| called[*rule] = true);
         }
+        unhinted.iter().for_each(|rule| file.rule[*rule].find(line, start, &mut found));
+    }
+    for (rule, _) in file.rule.iter().zip(called).filter(|(_, is_called)| *is_called) {
+        rule.find(text, 0, &mut found);
     }
     found
+}
+
+fn is_frame(line: &[u8]) -> bool {
+    let Some(call) = line.strip_prefix(b"\tat ") else { return false };
+    call.ends_with(b")") && memchr::memchr3(b' ', b'=', b'"', call).is_none()
 }
 
 impl Rule {
@@ -90,18 +100,19 @@ impl Rule {
         if !pattern.is_match(text) {
             return;
         }
+        let mut groups = pattern.create_captures();
         for _ in 0..MAX_MATCHES {
-            let Some(groups) = pattern.captures_at(text, from) else { return };
-            let whole = groups.get_match();
+            pattern.search_captures(&Input::new(text).range(from..), &mut groups);
+            let Some(whole) = groups.get_match() else { return };
             // What ended a value, or a value that is kept, may hold the name of the next secret.
             from = whole.end();
             for value in groups.iter().skip(1).flatten() {
                 let is_kept = value.is_empty()
-                    || holds(&self.unless, whole.as_bytes())
-                    || holds(&self.keep, value.as_bytes());
-                from = if is_kept { value.start() } else { value.end() };
-                if !is_kept && !is_placeholder(value.as_bytes()) {
-                    found.push(offset + value.start()..offset + value.end());
+                    || holds(&self.unless, &text[whole.range()])
+                    || holds(&self.keep, &text[value]);
+                from = if is_kept { value.start } else { value.end };
+                if !is_kept && !is_placeholder(&text[value]) {
+                    found.push(offset + value.start..offset + value.end);
                 }
             }
             from = from.max(whole.start() + 1);
@@ -122,12 +133,14 @@ fn is_placeholder(value: &[u8]) -> bool {
 impl LazyRegex {
     fn get(&self) -> &Regex {
         self.compiled.get_or_init(|| {
-            RegexBuilder::new(&expand(&self.source, &RULES.file.parts))
-                .unicode(false)
-                .multi_line(true)
-                .crlf(true)
-                .dfa_size_limit(512 << 10)
-                .build()
+            let syntax =
+                syntax::Config::new().unicode(false).utf8(false).multi_line(true).crlf(true);
+            // An agent keeps these for good, so they do without the engines that take most memory.
+            let engines = Regex::config().auto_prefilter(false).onepass(false).backtrack(false);
+            Regex::builder()
+                .syntax(syntax)
+                .configure(engines.utf8_empty(false).hybrid_cache_capacity(128 << 10))
+                .build(&expand(&self.source, &RULES.file.parts))
                 .expect("a valid built-in regex")
         })
     }
@@ -149,7 +162,8 @@ fn every_regex_compiles() {
     for Rule { pattern, unless, keep, .. } in &RULES.file.rule {
         assert!(pattern.get().captures_len() > 1, "{} masks nothing", pattern.source);
         for regex in [pattern].into_iter().chain(unless).chain(keep) {
-            assert!(!regex.get().as_str().contains("<<"), "{} names no part", regex.source);
+            let source = expand(&regex.source, &RULES.file.parts);
+            assert!(regex.get().pattern_len() == 1 && !source.contains("<<"), "{source}");
         }
     }
 }

@@ -45,6 +45,13 @@ pub(super) fn in_name(name: &[u8]) -> Option<Mask> {
     (is_whole && may_be_region(&name[..tail.comma], &tail)).then(|| mask(name, 0, &tail))?
 }
 
+/// A server's name, or a region's with no key, cannot.
+pub(super) fn may_hold_one(text: &[u8]) -> bool {
+    let mut tails = memchr_iter(b',', text).filter_map(|comma| tail_at(text, comma));
+    let is_first = |before: &[u8]| before.strip_suffix(b",").is_some_and(|t| !t.contains(&b','));
+    tails.any(|tail| may_be_region(&text[..tail.comma], &tail) && !is_first(&text[..tail.comma]))
+}
+
 fn mask(text: &[u8], start: usize, tail: &Tail) -> Option<Mask> {
     let key = FullRegionName::split(&text[start..tail.end])?.key;
     let number = FullRegionName::split(&unescape(&text[start..tail.end]))?.masked_key();

@@ -79,6 +79,16 @@ fn a_part_is_redacted_by_what_is_outside_it() {
 }
 
 #[test]
+fn the_front_of_a_long_record_is_redacted_as_in_the_whole() {
+    for sample in samples().iter().flat_map(|samples| &samples.masks) {
+        let front = sample.replace(['«', '»'], "");
+        let text = front.clone() + &"\n\tat a.B.c(B.java:1)".repeat(FRONT);
+        let part = Redacted::new(text.as_bytes()).part(0..front.len());
+        assert!(part.contains(REDACTED) && clean(text.as_bytes()).starts_with(&*part), "{part}");
+    }
+}
+
+#[test]
 fn a_region_keeps_its_table_and_encoded_name() {
     let keys = ["ann", "17", "a,b", "Smith, Ann,x", "type=a,b", r"\xA1 [x,q\x00", "O'Neil 5", "é"];
     let befores = [

@@ -3,7 +3,7 @@
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::common::{GRAM, is_common};
-use super::sieve::LONG;
+use super::prefilter::LONG;
 
 /// More spellings than this are not worth searching for.
 const MAX_ALTERNATIVES: usize = 24;
@@ -12,8 +12,30 @@ const MIN_LENGTH: usize = 3;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Literal {
     pub bytes: Vec<u8>,
-    /// Some of its letters may come in either case.
-    pub caseless: bool,
+    /// The same text, but for the letters that may come in either case: those are capitals.
+    upper: Vec<u8>,
+}
+
+impl Literal {
+    pub fn is_at_start(&self, text: &[u8]) -> bool {
+        let mut wanted = self.bytes.iter().zip(&self.upper).zip(text);
+        wanted.all(|((lower, upper), byte)| byte == lower || byte == upper)
+            && text.len() >= self.bytes.len()
+    }
+
+    /// Every spelling of its start, which is as much as holds `caseless` letters of either case.
+    pub fn starts(&self, caseless: usize) -> Vec<Vec<u8>> {
+        let mut starts = vec![Vec::new()];
+        for (&lower, &upper) in self.bytes.iter().zip(&self.upper) {
+            if lower != upper && starts.len() == 1 << caseless {
+                break;
+            }
+            let cases = &[lower, upper][..if lower == upper { 1 } else { 2 }];
+            let with = |start: &Vec<u8>, case: &u8| [start, &[*case][..]].concat();
+            starts = starts.iter().flat_map(|s| cases.iter().map(|case| with(s, case))).collect();
+        }
+        starts
+    }
 }
 
 type Choice = Vec<Literal>;
@@ -105,7 +127,7 @@ impl Search {
         if length < MIN_LENGTH || length < LONG && self.merit > length {
             return;
         }
-        // Long enough for the sieve's table, then rare, then at the start of the match.
+        // Long enough for the prefilter's table, then rare, then at the start of the match.
         let rarity = rarity(&literals);
         let lead = if leads && rarity >= 4 { 12 } else { 0 };
         let merit = if length < LONG { length } else { LONG + rarity + lead };
@@ -129,14 +151,14 @@ fn rarity(choice: &[Literal]) -> usize {
 fn product(starts: &[Literal], endings: &[Literal]) -> Choice {
     let join = |start: &Literal, ending: &Literal| Literal {
         bytes: [&start.bytes[..], &ending.bytes[..]].concat(),
-        caseless: start.caseless || ending.caseless,
+        upper: [&start.upper[..], &ending.upper[..]].concat(),
     };
     starts.iter().flat_map(|start| endings.iter().map(move |ending| join(start, ending))).collect()
 }
 
 /// Every text that `regex` can match, if there are few.
 fn spellings(regex: &Hir) -> Option<Choice> {
-    let exact = |bytes: &[u8]| Literal { bytes: bytes.to_vec(), caseless: false };
+    let exact = |bytes: &[u8]| Literal { bytes: bytes.to_vec(), upper: bytes.to_vec() };
     let texts = match regex.kind() {
         HirKind::Empty | HirKind::Look(_) => vec![Literal::default()],
         HirKind::Literal(literal) => vec![exact(&literal.0)],
@@ -148,7 +170,7 @@ fn spellings(regex: &Hir) -> Option<Choice> {
             let bytes: Vec<u8> = class.iter().flat_map(|r| r.start()..=r.end()).take(4).collect();
             match bytes[..] {
                 [a, b] if a.eq_ignore_ascii_case(&b) => {
-                    vec![Literal { bytes: vec![b], caseless: true }]
+                    vec![Literal { bytes: vec![b], upper: vec![a] }]
                 }
                 [_] | [_, _] | [_, _, _] => bytes.iter().map(|byte| exact(&[*byte])).collect(),
                 _ => return None,

@@ -3,9 +3,9 @@
 mod common;
 mod literals;
 mod pattern;
+mod prefilter;
 mod short;
-mod sieve;
 mod walk;
 
 pub(crate) use pattern::{Found, Pattern, Start};
-pub(crate) use sieve::Sieve;
+pub(crate) use prefilter::Prefilter;

@@ -1,9 +1,9 @@
-//! Matches a regex by walking along it, which is how a person would.
+//! A backtracking matcher for the simple regexes that most rules are: fixed text with runs of one
+//! class between.
 //!
-//! Log patterns are fixed text with runs of one class between, so a walk compares whole words and
-//! seldom backs up. It captures several times faster than an automaton, and needs no compiling to
-//! speak of. It gives up once it has done more than a few steps a byte; the regex crate then takes
-//! over, so no input can make it slow.
+//! It is written by hand because regex-automata alone costs 35% more instructions over a whole scan
+//! of 14 MB of real logs (701 million against 520, by callgrind), and 6 MiB more memory.
+//! It gives up after a few steps a byte; regex-automata then takes over, so no input can make it slow.
 
 use std::ops::RangeInclusive;
 
@@ -12,7 +12,6 @@ use regex_automata::util::look::{Look, LookMatcher};
 use regex_syntax::hir::{Class, Hir, HirKind, Repetition};
 
 use super::pattern::{Slots, Start, slot};
-use crate::bytes::Fixed;
 
 /// Also bounds the depth of the stack, since a walk only ever moves on to a later step.
 const MAX_STEPS: usize = 300;
@@ -26,7 +25,7 @@ type ByteSet = [bool; 256];
 #[derive(Debug)]
 #[repr(u8)]
 enum Step {
-    Text(Fixed),
+    Text(Box<[u8]>),
     Run(Box<Run>),
     Look(Look),
     /// Note the position in this slot.
@@ -82,7 +81,7 @@ impl Walk {
         for at in (0..steps.len()).rev() {
             let union = |a: &ByteSet, b: &ByteSet| std::array::from_fn(|byte| a[byte] | b[byte]);
             firsts[at] = match &mut steps[at] {
-                Step::Text(text) => std::array::from_fn(|byte| byte == usize::from(text.bytes[0])),
+                Step::Text(text) => std::array::from_fn(|byte| byte == usize::from(text[0])),
                 Step::Run(run) => {
                     run.next = firsts[at + 1];
                     run.may_back_up = (0..256).any(|byte| run.class[byte] && run.next[byte]);
@@ -127,7 +126,7 @@ impl Opening {
                 Step::Look(Look::Start) => return Opening::Start,
                 Step::Mark(_) | Step::Look(_) => {}
                 Step::Text(text) if offset == 0 => {
-                    return Opening::Text(Box::new(Finder::new(&text.bytes).into_owned()));
+                    return Opening::Text(Box::new(Finder::new(&**text).into_owned()));
                 }
                 Step::Run(run) if LONG_RUN.contains(&run.min) => {
                     return Opening::LongRun(offset, run.clone());
@@ -162,7 +161,7 @@ impl Opening {
 fn add(regex: &Hir, steps: &mut Vec<Step>) -> Option<()> {
     match regex.kind() {
         HirKind::Empty => {}
-        HirKind::Literal(literal) => steps.push(Step::Text(Fixed::new(&literal.0, false))),
+        HirKind::Literal(literal) => steps.push(Step::Text(literal.0.clone())),
         HirKind::Class(_) => steps.push(run(regex, 1, Some(1), true)?),
         HirKind::Look(look) => steps.push(Step::Look(Look::from_repr(look.as_repr())?)),
         HirKind::Concat(parts) => parts.iter().try_for_each(|part| add(part, steps))?,
@@ -295,7 +294,7 @@ impl Walker<'_> {
             let rest = &text[at..];
             step += 1;
             match &steps[step - 1] {
-                Step::Text(fixed) if fixed.starts(rest) => at += fixed.bytes.len(),
+                Step::Text(fixed) if rest.starts_with(fixed) => at += fixed.len(),
                 Step::Look(look) if holds_at(*look, text, at) => {}
                 Step::Text(_) | Step::Look(_) => return Ok(false),
                 Step::Run(run) => {

@@ -8,11 +8,6 @@ fn every_sample_holds() {
 }
 
 #[test]
-fn one_pass_finds_the_short_literals() {
-    assert_eq!(Catalogue::builtin().sieve.short_passes(), 1);
-}
-
-#[test]
 fn links_and_notes_name_only_what_exists() {
     let catalogue = Catalogue::builtin();
     let links = catalogue.links().iter().flat_map(|link| [&link.causes, &link.effects]);

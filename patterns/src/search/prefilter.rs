@@ -5,12 +5,9 @@
 
 use std::collections::HashMap;
 
-use fearless_simd::Level;
-
 use super::common::{GRAM, Usage, gram, hash, is_common};
 use super::literals::Literal;
-use super::short::{MOST_NEEDLES, Short};
-use crate::bytes::Fixed;
+use super::short::Short;
 
 /// No more literals than this are not worth a table.
 const FEW: usize = 32;
@@ -29,7 +26,7 @@ type Table = [u32; SLOTS];
 /// A literal, and the patterns that need it.
 #[derive(Debug)]
 pub(super) struct Needle {
-    pub literal: Fixed,
+    pub literal: Literal,
     pub patterns: Vec<u32>,
 }
 
@@ -45,29 +42,29 @@ struct Gram {
 }
 
 #[derive(Debug)]
-pub(crate) struct Sieve {
+pub(crate) struct Prefilter {
     long: Vec<Needle>,
     table: Vec<u32>,
     /// Sorted by their slot, with the index of the first in each group.
     grams: Vec<Gram>,
     first_gram: Vec<u32>,
-    short: Vec<Short>,
+    short: Short,
 }
 
-impl Sieve {
+impl Prefilter {
     /// `literals` pairs each literal with the number of a pattern that needs it. `samples`
     /// are log lines, which show what words are too usual to look up.
-    pub fn new<'s>(literals: Vec<(Literal, u32)>, samples: impl Iterator<Item = &'s str>) -> Sieve {
+    pub fn new<'s>(
+        literals: Vec<(Literal, u32)>,
+        samples: impl Iterator<Item = &'s str>,
+    ) -> Prefilter {
         let mut needles: Vec<Needle> = Vec::new();
         let mut known = HashMap::new();
         for (literal, pattern) in literals {
             let index = *known.entry(literal.clone()).or_insert(needles.len());
             match needles.get_mut(index) {
                 Some(needle) => needle.patterns.push(pattern),
-                None => {
-                    let literal = Fixed::new(&literal.bytes, literal.caseless);
-                    needles.push(Needle { literal, patterns: vec![pattern] });
-                }
+                None => needles.push(Needle { literal, patterns: vec![pattern] }),
             }
         }
         let are_many = needles.len() > FEW;
@@ -93,28 +90,18 @@ impl Sieve {
         }
         (0..GROUPS).for_each(|group| first_gram[group + 1] += first_gram[group]);
 
-        let (passes, mut needles) = (short.len().div_ceil(MOST_NEEDLES), short.into_iter());
-        let short = (0..passes).map(|_| Short::new(needles.by_ref().take(MOST_NEEDLES))).collect();
-        Sieve { long, table, grams, first_gram, short }
+        Prefilter { long, table, grams, first_gram, short: Short::new(short) }
     }
 
     /// Every place where a literal starts, with each pattern that needs it, in order.
     pub fn candidates(&self, text: &[u8]) -> Vec<Hit> {
         let mut found = Vec::with_capacity(text.len() / 256);
         self.find_long(text, &mut found);
-        let long = found.len();
-        self.short.iter().for_each(|short| short.find(Level::new(), text, &mut found));
-        if found.len() > long {
-            // Runs that are in order already, which a stable sort only has to merge.
-            found.sort_by_key(|(start, _)| *start);
-        }
+        self.short.find(text, &mut found);
+        // These are a few runs that are nearly in order, which a stable sort only has to merge.
+        found.sort();
+        found.dedup();
         found
-    }
-
-    /// How many passes the short literals need. Each slows every scan by a few percent.
-    #[cfg(test)]
-    pub fn short_passes(&self) -> usize {
-        self.short.len()
     }
 
     fn find_long(&self, text: &[u8], found: &mut Vec<Hit>) {
@@ -141,10 +128,8 @@ impl Sieve {
         for gram in self.grams[group].iter().filter(|gram| gram.bytes == bytes) {
             if let Some(start) = at.checked_sub(gram.offset as usize) {
                 let Needle { literal, patterns } = &self.long[gram.needle as usize];
-                if literal.starts(&text[start..]) {
-                    // A gram lies anywhere in its literal, so one found just now may start later.
-                    let place = found.iter().rposition(|hit| hit.0 <= start).map_or(0, |i| i + 1);
-                    patterns.iter().for_each(|pattern| found.insert(place, (start, *pattern)));
+                if literal.is_at_start(&text[start..]) {
+                    found.extend(patterns.iter().map(|pattern| (start, *pattern)));
                 }
             }
         }
