@@ -55,7 +55,7 @@ fn report(agent: &Handle) -> Value {
 
 /// Stops it once all that it has to say is sent.
 fn stop(agent: Handle) {
-    wait_for("the outbox to empty", || (agent.vitals().outbox == 0).then_some(()));
+    wait_for("the outbox to empty", || (report(&agent)["agent"]["outbox"] == 0).then_some(()));
     agent.stop().unwrap();
 }
 

@@ -1,7 +1,8 @@
-//! All of the agent's input and output.
+//! All of the agent's input and output. `docs/architecture.md` gives the order of the modules.
 
 pub mod agent;
 pub mod client;
+mod condition;
 pub mod config;
 pub mod doctor;
 pub mod fleet;
@@ -11,6 +12,7 @@ pub mod net;
 pub mod outbox;
 pub mod poll;
 mod serve;
+mod sink;
 mod store;
 pub mod text;
 

@@ -6,21 +6,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, params};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::input::tail::{Checkpoint, TrackId};
 
 const FILE: &str = "regionwatch.db";
 
-/// Step `n` takes a store from format `n` to the next. Once released, a step is never changed.
-const MIGRATIONS: &[&[&str]] = &[&[
-    "
+/// The store's own tables, in format 1.
+pub const SCHEMA: &str = "
     CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE logs (id INTEGER PRIMARY KEY, checkpoint TEXT NOT NULL);
-",
-    crate::outbox::SCHEMA,
-    crate::fleet::SCHEMA,
-]];
+";
+
+/// Step `n` is the SQL that takes a store from format `n` to the next.
+pub type Migrations = &'static [&'static [&'static str]];
 
 /// Pages kept free inside the file, so that commits go on for a while on a full disk.
 const RESERVE: &str = "
@@ -36,6 +34,7 @@ struct Damaged(String);
 pub struct Store {
     /// None for a store in memory.
     path: Option<PathBuf>,
+    migrations: Migrations,
     /// None until a new store could be made.
     connection: Option<Connection>,
     /// Nothing has been committed to it.
@@ -51,25 +50,36 @@ pub struct SetAside {
 }
 
 impl Store {
-    pub fn temporary() -> Store {
-        Store { path: None, connection: None, is_blank: true, set_aside: None, _lock: None }
+    pub fn temporary(migrations: Migrations) -> Store {
+        Store {
+            path: None,
+            migrations,
+            connection: None,
+            is_blank: true,
+            set_aside: None,
+            _lock: None,
+        }
     }
 
     /// Takes the folder for this process, and reads the store in it with `load`. That gives None
     /// if there is no store yet, or it is damaged.
     pub fn open<T>(
         folder: &Path,
+        migrations: Migrations,
         load: impl FnOnce(&Connection) -> anyhow::Result<T>,
     ) -> anyhow::Result<(Store, Option<T>)> {
         let path = folder.join(FILE);
-        let mut store =
-            Store { path: Some(path.clone()), _lock: Some(lock(folder)?), ..Store::temporary() };
+        let mut store = Store {
+            path: Some(path.clone()),
+            _lock: Some(lock(folder)?),
+            ..Store::temporary(migrations)
+        };
         if !path.exists() {
             return Ok((store, None));
         }
         let opened = connect(&path).and_then(|mut connection| {
-            check(&connection)?;
-            migrate(&mut connection, MIGRATIONS)?;
+            check(&connection, migrations.len())?;
+            migrate(&mut connection, migrations)?;
             Ok((load(&connection)?, connection))
         });
         match opened {
@@ -133,10 +143,10 @@ impl Store {
     fn connection(&mut self) -> anyhow::Result<&mut Connection> {
         let connection = match (self.connection.take(), &self.path) {
             (Some(connection), _) => connection,
-            (None, Some(path)) => create(path)?,
+            (None, Some(path)) => create(path, self.migrations)?,
             (None, None) => {
                 let mut connection = Connection::open_in_memory()?;
-                migrate(&mut connection, MIGRATIONS)?;
+                migrate(&mut connection, self.migrations)?;
                 connection
             }
         };
@@ -198,7 +208,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
 }
 
 /// Builds it under another name, so that a store that exists is never half made.
-fn create(path: &Path) -> anyhow::Result<Connection> {
+fn create(path: &Path, migrations: Migrations) -> anyhow::Result<Connection> {
     let draft = suffixed(path, ".new");
     for stale in [&draft, &suffixed(&draft, "-wal"), &suffixed(path, "-wal")] {
         let _ = fs::remove_file(stale);
@@ -206,7 +216,7 @@ fn create(path: &Path) -> anyhow::Result<Connection> {
     private_file(&draft)?;
     let mut connection = connect(&draft)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
-    migrate(&mut connection, MIGRATIONS)?;
+    migrate(&mut connection, migrations)?;
     connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     drop(connection);
     fs::rename(&draft, path)?;
@@ -221,8 +231,8 @@ fn format_of(connection: &Connection) -> rusqlite::Result<usize> {
         .map(|n| n as usize)
 }
 
-fn check(connection: &Connection) -> anyhow::Result<()> {
-    let (format, known) = (format_of(connection)?, MIGRATIONS.len());
+fn check(connection: &Connection, known: usize) -> anyhow::Result<()> {
+    let format = format_of(connection)?;
     if format > known {
         bail!(
             "it has format {format}, from a newer regionwatch, and this one knows formats up to \
@@ -273,7 +283,7 @@ pub fn put(store: &Connection, key: &str, json: &str) -> rusqlite::Result<()> {
     store.execute(upsert, [key, json]).map(drop)
 }
 
-pub fn checkpoints(store: &Connection) -> anyhow::Result<Vec<(TrackId, Checkpoint)>> {
+pub fn checkpoints<T: DeserializeOwned>(store: &Connection) -> anyhow::Result<Vec<(i64, T)>> {
     let mut select = store.prepare("SELECT id, checkpoint FROM logs")?;
     let rows = select.query_and_then([], |row| {
         Ok((row.get(0)?, serde_json::from_slice(row.get::<_, String>(1)?.as_bytes())?))
@@ -284,8 +294,8 @@ pub fn checkpoints(store: &Connection) -> anyhow::Result<Vec<(TrackId, Checkpoin
 /// None deletes it.
 pub fn put_checkpoint(
     store: &Connection,
-    id: TrackId,
-    checkpoint: Option<&Checkpoint>,
+    id: i64,
+    checkpoint: Option<&impl Serialize>,
 ) -> anyhow::Result<()> {
     match checkpoint.map(serde_json::to_string).transpose()? {
         Some(json) => {
@@ -301,7 +311,7 @@ mod tests {
     use super::*;
 
     fn open(folder: &Path) -> (Store, Option<Option<u32>>) {
-        Store::open(folder, |store| get(store, "n")).unwrap()
+        Store::open(folder, &[&[SCHEMA]], |store| get(store, "n")).unwrap()
     }
 
     #[test]

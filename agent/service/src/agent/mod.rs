@@ -1,122 +1,126 @@
 //! The running agent.
 //!
-//! One thread, the `pipeline`, owns the tailer, the engine and the store, so that what was read,
-//! what was learned and what must be sent are committed together. A second runs the `tasks` that
-//! wait on the network. They and the commands reach the pipeline through a [`Handle`].
+//! One thread, the `pipeline`, owns the `logs`, the `diagnosis`, the `alerting`, the fleet `member`
+//! and the `storage`, so that what was read, what was learned and what must be sent are committed
+//! together. A second runs the `tasks` that wait on the network. They and the commands reach the
+//! pipeline through a [`Handle`].
 
 mod alerting;
-mod chore;
-mod fleet;
+mod diagnosis;
 mod handle;
+mod logs;
+mod member;
+mod options;
 mod pipeline;
-mod saving;
-mod setup;
+mod requests;
+mod retention;
+mod saved;
+mod storage;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod trouble;
 
 use std::sync::Arc;
 
 use regionwatch_engine::protocol::{Request, Response};
-use regionwatch_engine::{Condition, cluster, nic};
-use regionwatch_patterns::{Event, Time};
-use tokio::sync::oneshot;
+use regionwatch_engine::report::{self, Report};
+use tokio::sync::watch;
 
-use crate::config::Config;
-use crate::fleet::{Desk, News};
+use crate::config::{Config, Setup};
+use crate::fleet::{self, Leader};
+use crate::serve;
 pub use handle::Handle;
-pub use setup::Setup;
-pub use trouble::condition;
-
-pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
-
-#[derive(Clone, Default)]
-pub struct Options {
-    /// Keep nothing, listen nowhere and alert nobody, so as to run beside the service.
-    pub temporary: bool,
-    /// The logs are a recording, played back.
-    pub replay: bool,
-    /// The engine's time, if it is not the system's.
-    pub clock: Option<Clock>,
-}
-
-/// What the pipeline learns from.
-pub enum Input {
-    /// Records that have just been written.
-    Events(Vec<Event>),
-    /// Records that were there before the agent watched.
-    History(Vec<Event>),
-    /// Replaces what this source said before.
-    Conditions {
-        source: String,
-        conditions: Vec<Condition>,
-    },
-    Snapshot(Box<cluster::Snapshot>),
-    Nic(nic::Sample),
-    /// Keeps a source's position for [`Handle::recall`].
-    Remember {
-        key: String,
-        value: String,
-    },
-    /// No commit comes between these, such as some events and the position after them.
-    Together(Vec<Input>),
-}
-
-/// All that wakes the pipeline.
-enum Message {
-    Input(Input),
-    Ask(Request, oneshot::Sender<Response>),
-    /// Answered once all that came before is on disk.
-    Commit(oneshot::Sender<()>),
-    FolderChanged,
-    /// Patterns for the log folders of running daemons.
-    Discovered(std::collections::BTreeSet<std::path::PathBuf>),
-    /// The capacity file has changed.
-    Capacity(cluster::Capacity),
-    /// An attempt to send an alert has ended.
-    Sent(crate::outbox::Finished),
-    /// For the collector of a fleet.
-    Fleet(News),
-    Reload(Arc<Setup>),
-    Stop,
-}
+use handle::Message;
+pub use options::{Clock, Options};
+use pipeline::Pipeline;
 
 /// Returns once the agent has had a first look at the logs and answers requests.
 pub fn start(config: Config, options: Options) -> anyhow::Result<Handle> {
     launch(config, options, None)
 }
 
-/// Starts the second agent of a collector's host, which reads the fleet's stream.
-pub(crate) fn start_collector(config: Config, desk: Arc<Desk>) -> anyhow::Result<Handle> {
-    launch(config, Options::default(), Some(desk))
-}
-
-fn launch(config: Config, options: Options, desk: Option<Arc<Desk>>) -> anyhow::Result<Handle> {
-    let setup = Arc::new(Setup::load(config, &options)?);
+/// With `collector`, it reads the fleet's stream.
+fn launch(
+    config: Config,
+    options: Options,
+    collector: Option<Arc<fleet::Shared>>,
+) -> anyhow::Result<Handle> {
+    let setup =
+        if options.temporary { Setup::without_secrets(config) } else { Setup::load(config) };
+    let (handle, inbox) = Handle::new(Arc::new(setup?));
     let runtime = tasks::runtime()?;
-    let (handle, inbox) = Handle::new(setup.clone());
-    let mut pipeline = pipeline::Pipeline::open(
-        setup,
-        options.clone(),
-        handle.clone(),
-        runtime.handle().clone(),
-        desk,
-    )?;
+    let listens = !options.temporary && collector.is_none();
+    let mut pipeline =
+        Pipeline::open(options, handle.clone(), runtime.handle().clone(), collector)?;
     // Not before the state folder is ours: the socket there may be another agent's.
-    let listeners = if pipeline.fleet.is_collector() {
-        None
-    } else {
+    let listeners = {
         let _entered = runtime.enter();
-        tasks::Listeners::bind(&handle.setup(), &options)?
+        listens.then(|| tasks::Listeners::bind(&handle.setup())).transpose()?
     };
     pipeline.warm_up();
-    let stop_tasks = tasks::spawn(runtime, listeners, pipeline.fleet.uplink(), handle.clone())?;
+    let stop_tasks = tasks::spawn(runtime, listeners, pipeline.uplink(), handle.clone())?;
     let thread = std::thread::Builder::new().name("pipeline".into()).spawn(move || {
         let result = pipeline.run(inbox);
         stop_tasks();
         result
     })?;
-    handle.adopt(thread);
+    handle.set_thread(thread);
     Ok(handle)
+}
+
+impl serve::Agent for Handle {
+    fn report(&self) -> Report {
+        Handle::report(self)
+    }
+
+    fn status(&self) -> report::Agent {
+        Handle::status(self)
+    }
+
+    async fn answer(&self, request: Request) -> Response {
+        match self.leader().as_deref() {
+            Some(leader) => leader.answer(request).await,
+            None => self.ask_async(request).await,
+        }
+    }
+}
+
+impl fleet::Agent for Handle {
+    fn start_collector(config: Config, shared: Arc<fleet::Shared>) -> anyhow::Result<Handle> {
+        launch(config, Options::default(), Some(shared))
+    }
+
+    fn setups(&self) -> watch::Receiver<Arc<Setup>> {
+        self.sink().setups()
+    }
+
+    fn reload(&self, config: Config) -> anyhow::Result<()> {
+        Handle::reload(self, Ok(config))
+    }
+
+    fn report(&self) -> Report {
+        Handle::report(self)
+    }
+
+    async fn answer_locally(&self, request: Request) -> Response {
+        self.ask_async(request).await
+    }
+
+    fn set_leader(&self, leader: Option<Arc<Leader<Handle>>>) {
+        Handle::set_leader(self, leader);
+    }
+
+    fn update(&self, update: fleet::Update) {
+        self.post(Message::Fleet(update));
+    }
+
+    fn has_ended(&self) -> bool {
+        Handle::has_ended(self)
+    }
+
+    fn stop(&self) -> anyhow::Result<()> {
+        Handle::stop(self)
+    }
 }

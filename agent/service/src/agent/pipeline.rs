@@ -1,168 +1,110 @@
-//! The agent's loop: take messages, look at the logs, diagnose, commit, sleep.
+//! The agent's loop: take messages, read the logs, diagnose, commit, send, sleep. Each part keeps
+//! its own state, and this file only passes things between them.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use regionwatch_engine::Engine;
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
-use regionwatch_engine::{Condition, Engine};
-use regionwatch_patterns::{EventKind, Time};
+use regionwatch_patterns::EventKind;
 use sd_notify::NotifyState;
-use tokio::sync::oneshot;
 
-use super::chore::Chore;
-use super::fleet::Member;
-use super::saving::{Loaded, Notes};
+use super::alerting::Alerting;
+use super::diagnosis::Diagnosis;
+use super::handle::{Handle, Message};
+use super::logs::Logs;
+use super::member::Member;
+use super::options::Options;
+use super::requests;
+use super::retention::Retention;
+use super::saved::{self, MIGRATIONS, Saved};
+use super::storage::Storage;
+use super::throttle::Throttle;
 use super::trouble::Trouble;
-use super::{Handle, Input, Message, Options, Setup, alerting};
-use crate::fleet::{Collector, Desk};
-use crate::input::tail::{Tailer, Waker, folders_of_daemons};
-use crate::outbox::Outbox;
+use crate::config::Setup;
+use crate::fleet::{self, Collector, Update, Uplink};
+use crate::outbox::Finished;
+use crate::sink::{self, Input};
 use crate::store::Store;
 
 const SECOND: Duration = Duration::from_secs(1);
-/// What was written during a longer absence is judged by its own times, as history is.
-const LONG_ABSENCE: Duration = Duration::from_secs(10 * 60);
 /// How long ordinary progress waits for a commit. After a crash it is simply read again.
 const QUIET_COMMIT: Duration = Duration::from_secs(10);
 /// A flood of messages keeps the logs waiting no longer than this.
-const LONGEST_INTAKE: Duration = Duration::from_millis(50);
+const LONGEST_RECEIVING: Duration = Duration::from_millis(50);
+/// How long a stopping agent waits for alerts that are on their way.
+const LAST_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Pipeline {
-    pub(super) setup: Arc<Setup>,
-    pub(super) options: Options,
-    pub(super) handle: Handle,
-    /// For work that must not hold up this thread.
-    pub(super) runtime: tokio::runtime::Handle,
-    pub(super) tailer: Tailer,
-    pub(super) engine: Engine,
-    pub(super) outbox: Outbox,
-    pub(super) fleet: Member,
-    pub(super) store: Store,
-    pub(super) notes: Notes,
-    pub(super) trouble: Trouble,
-    /// What was on disk at the start has not all been read yet.
-    pub(super) is_catching_up: bool,
-    pub(super) diagnosis: Chore,
-    pub(super) commit: Chore,
-    /// The next commit must reach the disk itself.
-    pub(super) must_sync: bool,
-    pub(super) commit_waiters: Vec<oneshot::Sender<()>>,
-    diagnosis_took: Duration,
-    review: Chore,
-    sweep: Chore,
-    waker: Waker,
-    own_conditions: Option<Vec<Condition>>,
-    started: Time,
-    pub(super) last_record: Option<Time>,
+    setup: Arc<Setup>,
+    options: Options,
+    handle: Handle,
+    logs: Logs,
+    diagnosis: Diagnosis,
+    alerting: Alerting,
+    member: Member,
+    storage: Storage,
+    retention: Retention,
+    trouble: Trouble,
+    /// What was on disk or in the stream at the start has not all been read yet.
+    is_catching_up: bool,
 }
 
 impl Pipeline {
+    /// `runtime` is for work that must not hold up the pipeline's thread.
     pub fn open(
-        setup: Arc<Setup>,
         options: Options,
         handle: Handle,
         runtime: tokio::runtime::Handle,
-        desk: Option<Arc<Desk>>,
+        collector: Option<Arc<fleet::Shared>>,
     ) -> anyhow::Result<Pipeline> {
-        let (store, loaded) = match options.temporary {
-            true => (Store::temporary(), None),
-            false => Store::open(&setup.config.state_dir, Loaded::read)?,
-        };
-        let Loaded { mut engine, checkpoints, mut notes, mut outbox, spool, collector, remembered } =
-            loaded.unwrap_or_default();
+        let setup = handle.setup();
         let config = &setup.config;
-        let collector =
-            desk.map(|desk| Collector::open(config, desk, collector, &mut engine, &mut outbox));
-        let mut engine = Engine::restore(setup.catalogue.clone(), setup.settings.clone(), engine);
-        let fleet = match collector {
+        let (store, saved) = match options.temporary {
+            true => (Store::temporary(MIGRATIONS), None),
+            false => Store::open(&config.state_dir, MIGRATIONS, Saved::read)?,
+        };
+        let mut saved = saved.unwrap_or_default();
+        let collector = collector.map(|shared| {
+            Collector::open(config, shared, saved.collector, &mut saved.engine, &mut saved.outbox)
+        });
+        let mut engine =
+            Engine::restore(setup.catalogue.clone(), setup.settings.clone(), saved.engine);
+        let member = match collector {
             Some(collector) => Member::Collector(Box::new(collector)),
             None if config.fleet.is_none() || options.temporary => Member::Single,
-            None => Member::edge(config, &store, spool, &mut engine),
+            None => Member::edge(config, &store, saved.spool, &mut engine),
         };
-        *handle.remembered() = remembered;
-        if setup.config.logs.paths.is_none() {
-            notes.discover(folders_of_daemons("/proc".as_ref()));
-        }
-        let now = crate::now();
-        let places = setup.places(&notes.discovered);
-        let mut tailer = Tailer::new(
-            places.clone(),
-            setup.catalogue.clone(),
-            setup.read_options(now),
-            checkpoints,
-        );
-        if notes.set_places(&places) {
-            tailer.set_places(places);
-        } else if notes.alive.is_none_or(|alive| now.since(alive) > LONG_ABSENCE) {
-            tailer.expect_history();
-        }
-        let nudged = handle.clone();
+        *handle.sink().positions() = saved.positions;
+        let saved::Agent { alive, watched, retention } = saved.agent;
+        let woken = handle.clone();
+        let wake = move || woken.post(Message::FolderChanged);
         let mut pipeline = Pipeline {
-            engine,
-            outbox: Outbox::new(
-                fleet.channels(alerting::channels(&setup.config, &options)),
-                outbox,
-            ),
-            fleet,
-            waker: Waker::new(move || nudged.nudge()),
+            logs: Logs::open(&setup, saved.checkpoints, watched, alive, wake),
+            diagnosis: Diagnosis::new(engine),
+            alerting: Alerting::open(config, &member, saved.outbox, options.temporary, runtime),
+            member,
+            storage: Storage::new(store),
+            retention,
+            trouble: Trouble::default(),
+            is_catching_up: true,
             setup,
             options,
             handle,
-            runtime,
-            tailer,
-            store,
-            notes,
-            trouble: Trouble::default(),
-            is_catching_up: true,
-            diagnosis: Chore::new(),
-            commit: Chore::new(),
-            must_sync: false,
-            commit_waiters: Vec::new(),
-            diagnosis_took: Duration::ZERO,
-            review: Chore::new(),
-            sweep: Chore::new(),
-            own_conditions: None,
-            started: now,
-            last_record: None,
         };
-        pipeline.started = pipeline.now();
-        pipeline.outbox.alerter.start(pipeline.started);
+        let now = pipeline.options.now();
+        pipeline.handle.published().agent.started = Some(now);
+        pipeline.alerting.outbox.alerter.start(now);
         for source in ["reload", "http"] {
             pipeline.learn(Input::Conditions { source: source.into(), conditions: Vec::new() });
         }
         Ok(pipeline)
     }
 
-    pub(super) fn now(&self) -> Time {
-        self.options.clock.as_ref().map_or_else(crate::now, |clock| clock())
-    }
-
-    pub fn run(&mut self, inbox: Receiver<Message>) -> anyhow::Result<()> {
-        let is_service = !self.options.temporary && !self.fleet.is_collector();
-        let watchdog = sd_notify::watchdog_enabled().filter(|_| is_service);
-        let mut watchdog = watchdog.map(|timeout| (Chore::new(), timeout / 4));
-        loop {
-            let chores = [&self.sweep, &self.diagnosis, &self.commit].map(Chore::wait);
-            let pause = chores.into_iter().fold(self.tailer.pause(crate::now()), Duration::min);
-            let first = inbox.recv_timeout(pause).ok();
-            let began = Instant::now();
-            for message in first.into_iter().chain(inbox.try_iter()) {
-                match message {
-                    Message::Stop => return self.finish(&inbox),
-                    other => self.receive(other),
-                }
-                if began.elapsed() > LONGEST_INTAKE {
-                    break;
-                }
-            }
-            self.step();
-            if let Some((chore, period)) = watchdog.as_mut().filter(|(chore, _)| chore.is_due()) {
-                let _ = sd_notify::notify(&[NotifyState::Watchdog]);
-                chore.done(*period, *period);
-            }
-        }
+    pub fn uplink(&self) -> Option<Arc<Uplink>> {
+        self.member.uplink()
     }
 
     /// Reads a small backlog, so that the first answer is not an empty one.
@@ -170,36 +112,73 @@ impl Pipeline {
         let began = Instant::now();
         self.step();
         while self.is_catching_up && began.elapsed() < SECOND / 2 {
-            std::thread::sleep(self.tailer.pause(crate::now()));
+            std::thread::sleep(self.logs.wait());
             self.step();
         }
     }
 
+    pub fn run(&mut self, inbox: Receiver<Message>) -> anyhow::Result<()> {
+        let is_service = !self.options.temporary && !self.member.is_collector();
+        let watchdog = sd_notify::watchdog_enabled().filter(|_| is_service);
+        let mut watchdog = watchdog.map(|timeout| (Throttle::default(), timeout / 4));
+        loop {
+            let next = self.diagnosis.next_report.wait().min(self.storage.next_commit.wait());
+            let first = inbox.recv_timeout(next.min(self.logs.wait())).ok();
+            let began = Instant::now();
+            for message in first.into_iter().chain(inbox.try_iter()) {
+                match message {
+                    Message::Stop => return self.finish(&inbox),
+                    other => self.receive(other),
+                }
+                if began.elapsed() > LONGEST_RECEIVING {
+                    break;
+                }
+            }
+            self.step();
+            if let Some((next, period)) = watchdog.as_mut().filter(|(next, _)| next.is_due()) {
+                let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+                next.done(*period, *period);
+            }
+        }
+    }
+
+    /// An alert is sent only after the commit that holds it.
     fn step(&mut self) {
         self.read_logs();
-        self.tend_fleet();
-        if self.review.is_due() {
+        self.exchange_with_fleet();
+        if self.trouble.next_review.is_due() {
             self.review_trouble();
         }
-        if self.diagnosis.is_due() {
+        if self.diagnosis.next_report.is_due() {
             self.diagnose();
         }
-        self.publish_vitals();
-        if self.commit.is_due() {
+        self.publish_status();
+        if self.storage.next_commit.is_due() {
             self.commit();
         }
         self.send_alerts();
     }
 
-    /// Reads what has just been written, without waiting for a backlog, and commits.
+    /// Reads what has just been written, without waiting for a backlog, and commits. Alerts that
+    /// cannot be sent soon stay in the store.
     fn finish(&mut self, inbox: &Receiver<Message>) -> anyhow::Result<()> {
         self.read_logs();
-        self.diagnose();
-        self.must_sync = true;
-        self.commit();
-        self.tend_fleet();
-        self.flush_alerts(inbox);
-        match self.trouble.store_failure.take() {
+        self.diagnose_and_sync();
+        self.exchange_with_fleet();
+        let deadline = Instant::now() + LAST_WAIT;
+        self.send_alerts();
+        while self.alerting.outbox.is_sending()
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            if let Ok(Message::Sent(finished)) = inbox.recv_timeout(left) {
+                self.record_sent(finished);
+                self.commit();
+                if left > LAST_WAIT / 2 {
+                    self.send_alerts();
+                }
+            }
+        }
+        match self.storage.failure() {
             Some(reason) => anyhow::bail!("the last commit failed: {reason}"),
             None => Ok(()),
         }
@@ -207,186 +186,244 @@ impl Pipeline {
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Input(input) => self.learn(input),
+            Message::Source(sink::Message::Input(input)) => self.learn(input),
+            Message::Source(sink::Message::Commit(done)) => self.storage.sync_for(done),
             Message::Ask(request, reply) => drop(reply.send(self.answer(request))),
-            Message::Commit(done) => {
-                self.commit_waiters.push(done);
-                self.must_sync = true;
-                self.commit.within(Duration::ZERO);
-            }
-            Message::FolderChanged => self.sweep.within(Duration::ZERO),
+            Message::FolderChanged => self.logs.folder_changed(),
             Message::Discovered(folders) => {
-                self.notes.discover(folders);
+                self.logs.discover(folders);
                 self.update_places();
             }
-            Message::Capacity(rules) => {
-                let mut settings = self.engine.settings().clone();
-                settings.balance.capacity = Some(rules);
-                self.engine.reconfigure(self.setup.catalogue.clone(), settings);
-                self.diagnosis.within(Duration::ZERO);
-            }
+            Message::Capacity(rules) => self.diagnosis.set_capacity(rules),
             Message::Sent(finished) => self.record_sent(finished),
-            Message::Fleet(news) => self.take_news(news),
-            Message::Reload(setup) => self.reload(setup),
+            Message::Fleet(update) => self.collect(update),
+            Message::Reload(setup) => {
+                self.diagnosis.reconfigure(&setup);
+                self.logs.reconfigure(&setup);
+                self.alerting.reconfigure(&setup.config, &self.member);
+                self.setup = setup;
+                self.update_places();
+            }
             Message::Stop => {}
         }
     }
 
     fn read_logs(&mut self) {
-        if self.sweep.is_due() {
-            self.handle.accept_nudges();
-            self.tailer.nudge();
-            // The tailer sweeps by itself too, so this needs no period to speak of.
-            self.sweep.done(SECOND / 20, 3600 * SECOND);
+        for input in self.logs.read() {
+            self.note_record();
+            self.learn(input);
         }
-        let mut batches = Vec::new();
-        self.tailer.look(crate::now(), |batch| batches.push(batch));
-
-        for batch in batches {
-            self.last_record = Some(self.now());
-            self.learn(if batch.is_history { Input::History } else { Input::Events }(batch.events));
-        }
-        if self.is_catching_up && self.tailer.has_caught_up() && self.fleet.has_caught_up() {
+        if self.is_catching_up && self.logs.tailer.has_caught_up() && self.member.has_caught_up() {
             self.is_catching_up = false;
-            self.diagnosis.at_once();
+            self.diagnosis.next_report.at_once();
+        }
+    }
+
+    fn note_record(&self) {
+        let now = self.options.now();
+        self.handle.published().agent.last_record = Some(now);
+    }
+
+    fn update_places(&mut self) {
+        if self.logs.update_places(&self.setup) {
+            self.is_catching_up = true;
+            self.alerting.outbox.alerter.expect_history(self.options.now());
         }
     }
 
     /// Everything that the agent learns, from its logs or from a task, passes through here.
-    pub(super) fn learn(&mut self, input: Input) {
-        let now = self.now();
-        self.pass_on(&input, now);
-        let is_news = match &input {
-            Input::Events(events) | Input::History(events) => {
-                events.iter().any(|event| matches!(event.kind, EventKind::Finding(_)))
-            }
-            _ => false,
-        };
+    fn learn(&mut self, input: Input) {
+        let (now, engine) = (self.options.now(), &mut self.diagnosis.engine);
+        self.member.pass_on(&input, self.alerting.outbox.alerter.expects_history(), now);
+        let has_findings = matches!(&input, Input::Events(events) | Input::History(events)
+            if events.iter().any(|event| matches!(event.kind, EventKind::Finding(_))));
         match input {
             Input::Events(events) => {
-                events.into_iter().for_each(|event| self.engine.observe_arriving(event, now));
+                events.into_iter().for_each(|event| engine.observe_arriving(event, now));
             }
-            Input::History(events) => events.iter().for_each(|event| self.engine.observe(event)),
+            Input::History(events) => events.iter().for_each(|event| engine.observe(event)),
             Input::Conditions { source, conditions } => {
-                self.engine.set_conditions(&source, conditions, now)
+                engine.set_conditions(&source, conditions, now)
             }
-            Input::Snapshot(snapshot) => self.engine.cluster_mut().observe_snapshot(*snapshot),
-            Input::Nic(sample) => self.engine.observe_nic(sample),
-            Input::Remember { key, value } => drop(self.handle.remembered().insert(key, value)),
+            Input::Snapshot(snapshot) => engine.cluster_mut().observe_snapshot(*snapshot),
+            Input::Nic(sample) => engine.observe_nic(sample),
+            Input::Remember { key, value } => {
+                drop(self.handle.sink().positions().insert(key, value))
+            }
             Input::Together(inputs) => inputs.into_iter().for_each(|input| self.learn(input)),
         }
-        self.diagnosis.within(if is_news { Duration::ZERO } else { SECOND / 4 });
-        self.commit.within(if is_news { Duration::ZERO } else { QUIET_COMMIT });
+        self.diagnosis.next_report.within(if has_findings { Duration::ZERO } else { SECOND / 4 });
+        self.storage.next_commit.within(if has_findings { Duration::ZERO } else { QUIET_COMMIT });
+    }
+
+    fn collect(&mut self, update: Update) {
+        if matches!(&update, Update::Deliveries { deliveries, .. } if !deliveries.is_empty()) {
+            self.note_record();
+        }
+        let (now, outbox) = (self.options.now(), &mut self.alerting.outbox);
+        let input = self.member.update(update, &mut self.diagnosis, outbox, &mut self.storage, now);
+        input.into_iter().for_each(|input| self.learn(input));
+    }
+
+    fn exchange_with_fleet(&mut self) {
+        let now = self.options.now();
+        self.member.commit_spool(&mut self.storage, &mut self.logs, self.handle.sink(), now);
+        let report = self.handle.published().report.clone();
+        let Some(exchange) = self.member.exchange(&report.input, &self.storage, now) else {
+            return;
+        };
+        self.handle.published().agent.fleet = Some(exchange.status);
+        exchange.conditions.into_iter().for_each(|input| self.learn(input));
+        if exchange.has_switched {
+            self.alerting.reconfigure(&self.setup.config, &self.member);
+            self.diagnosis.next_report.at_once();
+            self.storage.next_commit.within(Duration::ZERO);
+        }
     }
 
     fn answer(&mut self, request: Request) -> Response {
-        let now = self.now();
-        if let Some(reason) = self.fleet.refusal(&request) {
+        if let Some(reason) = self.member.refusal(&request) {
             return Response::Refused(reason);
         }
+        let (now, engine) = (self.options.now(), &mut self.diagnosis.engine);
+        let silences = &mut self.alerting.outbox.alerter.silences;
         let changed = match request {
-            Request::Acknowledge { incident, by } => self.acknowledge(&incident, &by, now),
-            Request::Silence(silence) => self.silence(silence, now),
-            Request::Unsilence { id } => self
-                .outbox
-                .alerter
-                .silences
-                .remove(&id)
-                .map(|()| format!("Silence {id} has ended.")),
-            other => match self.engine.answer(&other, Some(now)) {
+            Request::Acknowledge { incident, by } => {
+                requests::acknowledge(engine, &incident, &by, now)
+            }
+            Request::Silence(silence) => {
+                let report = self.handle.published().report.clone();
+                requests::silence(silences, silence, &report, &self.setup.catalogue, now)
+            }
+            Request::Unsilence { id } => requests::unsilence(silences, &id),
+            other => match engine.answer(&other, Some(now)) {
                 Some(response) => return response,
                 None => Err("this agent cannot answer that".to_owned()),
             },
         };
-        match changed {
-            Ok(text) => {
-                // The asker is told once the change shows and is stored.
-                self.diagnose();
-                self.must_sync = true;
-                self.commit();
-                self.publish_vitals();
-                Response::Done(text)
-            }
-            Err(reason) => Response::Refused(reason),
+        // The user is told once the change shows and is stored.
+        if changed.is_ok() {
+            self.diagnose_and_sync();
+            self.publish_status();
         }
-    }
-
-    fn reload(&mut self, setup: Arc<Setup>) {
-        self.engine.reconfigure(setup.catalogue.clone(), setup.settings.clone());
-        self.tailer.set_reading(setup.catalogue.clone(), setup.read_options(crate::now()));
-        self.outbox
-            .reconfigure(self.fleet.channels(alerting::channels(&setup.config, &self.options)));
-        self.setup = setup;
-        self.update_places();
-        self.diagnosis.at_once();
-    }
-
-    fn update_places(&mut self) {
-        let places = self.setup.places(&self.notes.discovered);
-        if self.notes.set_places(&places) {
-            self.tailer.set_places(places);
-            self.is_catching_up = true;
-            self.outbox.alerter.expect_history(self.now());
-        }
+        changed.map_or_else(Response::Refused, Response::Done)
     }
 
     fn review_trouble(&mut self) {
-        let now = self.now();
-        if let Some(store) = self.store.take_set_aside() {
-            self.trouble.note_set_aside(store, now);
+        let (now, trouble) = (self.options.now(), &mut self.trouble);
+        if let Some(store) = self.storage.store.take_set_aside() {
+            trouble.note_set_aside(store, now);
         }
-        self.trouble.review(&mut self.tailer, self.is_catching_up, now);
-        let conditions =
-            [self.trouble.conditions(&self.setup.node), self.outbox.conditions()].concat();
-        if self.own_conditions.as_ref() != Some(&conditions) {
-            self.own_conditions = Some(conditions.clone());
+        trouble.review(&mut self.logs.tailer, self.is_catching_up, self.storage.failure(), now);
+        let of_channels = self.alerting.outbox.conditions();
+        if let Some(conditions) = trouble.changed_conditions(&self.setup.node, of_channels) {
             self.learn(Input::Conditions { source: "agent".into(), conditions });
         }
-        if self.tailer.changes(false).next().is_some() {
-            self.diagnosis.within(SECOND);
-            self.commit.within(QUIET_COMMIT);
+        if self.logs.tailer.changes(false).next().is_some() {
+            self.diagnosis.next_report.within(SECOND);
+            self.storage.next_commit.within(QUIET_COMMIT);
         }
-        self.waker.watch(self.tailer.folders());
-        self.review.done(SECOND, SECOND);
+        self.logs.watch_folders();
+        self.trouble.next_review.done(SECOND, SECOND);
     }
 
+    /// Makes a report, queues the alerts that it calls for, and publishes it.
     fn diagnose(&mut self) {
-        let (began, now) = (Instant::now(), self.now());
-        let mut report = Report { input: self.tailer.input(), ..self.engine.report(Some(now)) };
-        self.review_alerts(&mut report, now);
-        let files = Arc::new(self.tailer.files().map(Into::into).collect());
+        let (began, now) = (Instant::now(), self.options.now());
+        let (engine, outbox) = (&mut self.diagnosis.engine, &mut self.alerting.outbox);
+        let tailer = &self.logs.tailer;
+        let mut report = Report { input: tailer.input(), ..engine.report(Some(now)) };
+        if self.member.review(&mut report, engine, outbox, &self.setup.config, now) {
+            self.storage.sync_at_once();
+        }
+        if !self.is_catching_up {
+            outbox.alerter.caught_up();
+        }
+        let files = Arc::new(tailer.files().map(Into::into).collect());
+        let fleet = self.member.collector_status(now);
+
         let mut published = self.handle.published();
         (published.report, published.files) = (Arc::new(report), files);
         // With the report, so that no lag means that the report holds all there is.
-        published.agent.lag_bytes = self.tailer.lag();
+        published.agent.lag_bytes = tailer.lag();
+        published.agent.silences = outbox.alerter.silences.active(now).cloned().collect();
+        published.agent.fleet = fleet.or(published.agent.fleet.take());
         drop(published);
-        // At most a tenth of a core when busy, and a two-thousandth when nothing happens.
-        // The lesser of two timings, since on a busy host one may be mostly waiting.
-        let took = began.elapsed();
-        let cost = std::mem::replace(&mut self.diagnosis_took, took).min(took);
-        // However slow it gets, it leaves most of the time for taking in.
-        let rest = (cost * 10).clamp(SECOND / 50, 2 * SECOND).max(cost * 3);
-        self.diagnosis.done(rest, (cost * 2000).clamp(SECOND, 10 * SECOND));
-        if self.outbox.alerter.has_news() {
-            self.diagnosis.within(SECOND);
+
+        self.diagnosis.reported(began.elapsed());
+        if outbox.alerter.has_news() {
+            self.diagnosis.next_report.within(SECOND);
         }
     }
 
-    fn publish_vitals(&mut self) {
-        let now = self.now();
+    fn diagnose_and_sync(&mut self) {
+        self.diagnose();
+        self.storage.must_sync = true;
+        self.commit();
+    }
+
+    fn publish_status(&mut self) {
+        let (now, outbox) = (self.options.now(), &self.alerting.outbox);
         let mut problems = self.trouble.problems();
-        problems.extend(self.fleet.problem(now).into_iter().chain(self.outbox.problems()));
-        if self.is_catching_up && now.since(self.started) > 2 * SECOND {
+        problems.extend(self.member.problem(now).into_iter().chain(outbox.problems()));
+        let agent = &mut self.handle.published().agent;
+        if self.is_catching_up && agent.started.is_some_and(|at| now.since(at) > 2 * SECOND) {
             problems.push("the agent is still reading earlier logs".into());
         }
-        let agent = &mut self.handle.published().agent;
         if agent.node != self.setup.node {
             (agent.version, agent.node) =
                 (env!("CARGO_PKG_VERSION").into(), self.setup.node.clone());
         }
-        (agent.started, agent.last_poll, agent.last_record) =
-            (Some(self.started), Some(now), self.last_record);
-        agent.outbox = self.outbox.waiting();
+        (agent.last_poll, agent.outbox) = (Some(now), outbox.waiting());
         (agent.replay, agent.problems) = (self.options.replay, problems);
+    }
+
+    /// If it fails, all stays in memory for the next attempt, and the agent works on.
+    fn commit(&mut self) {
+        let written = self.write_all();
+        self.member.committed(written.is_ok());
+        if written.is_ok() {
+            self.logs.tailer.mark_saved();
+        }
+        self.storage.record(written, &self.setup.config.state_dir);
+    }
+
+    /// Writes every part in one transaction. Returns the size of the engine's state.
+    fn write_all(&mut self) -> anyhow::Result<usize> {
+        let (now, limits) = (self.options.now(), &self.setup.config.store);
+        let (engine, outbox) = (&mut self.diagnosis.engine, &self.alerting.outbox);
+        self.retention.forget_by_age(engine, limits, now);
+        let (state, has_shrunk) = self.retention.state_within_size(engine, limits, now)?;
+        self.member.prepare_commit(&state, outbox, &mut self.storage, now)?;
+        let (watched, retention) = (self.logs.watched(), &self.retention);
+        let Storage { store, must_sync, .. } = &mut self.storage;
+        let is_blank = store.is_blank();
+        store.commit(*must_sync, |transaction| {
+            self.logs.save(transaction, is_blank)?;
+            saved::put_state(
+                transaction,
+                &state,
+                saved::Agent { alive: Some(now), watched, retention },
+            )?;
+            saved::put_positions(transaction, &self.handle.sink().positions())?;
+            outbox.save(transaction)?;
+            self.member.save(transaction)
+        })?;
+        if has_shrunk {
+            store.shrink();
+        }
+        Ok(state.len())
+    }
+
+    fn send_alerts(&mut self) {
+        if self.member.may_send() {
+            self.alerting.send(&self.handle, self.options.now());
+        }
+    }
+
+    fn record_sent(&mut self, finished: Finished) {
+        if self.alerting.outbox.record(finished, self.options.now()) {
+            self.storage.sync_at_once();
+        }
     }
 }

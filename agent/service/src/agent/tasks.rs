@@ -8,9 +8,11 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Handle, Input, Message, Options, Setup};
+use super::handle::{Handle, Message};
+use crate::config::Setup;
 use crate::input::tail::folders_of_daemons;
 use crate::serve::{http, socket};
+use crate::sink::Input;
 use crate::{config, fleet, host, poll};
 
 const DISCOVERY: Duration = Duration::from_secs(30);
@@ -24,14 +26,11 @@ pub struct Listeners {
 }
 
 impl Listeners {
-    pub fn bind(setup: &Setup, options: &Options) -> anyhow::Result<Option<Listeners>> {
-        if options.temporary {
-            return Ok(None);
-        }
-        Ok(Some(Listeners {
+    pub fn bind(setup: &Setup) -> anyhow::Result<Listeners> {
+        Ok(Listeners {
             http: setup.config.http.listen.map(http::bind).transpose()?,
             socket: socket::Listener::bind(&setup.config.state_dir, setup.group)?,
-        }))
+        })
     }
 }
 
@@ -67,15 +66,23 @@ pub fn spawn(
 fn start_all(listeners: Option<Listeners>, handle: &Handle, is_edge: bool) {
     if let Some(Listeners { socket, http }) = listeners {
         tokio::spawn(socket.serve(handle.clone()));
-        tokio::spawn(http::serve(http, handle.clone()));
+        tokio::spawn(http::serve(http, handle.clone(), handle.sink().clone()));
     }
     supervise(handle, |setup| setup.config.logs.paths.is_none(), discover);
     // In a fleet, only the collector polls.
     if !is_edge {
         supervise(handle, |setup| setup.config.hbase.clone(), poll_cluster);
     }
-    supervise(handle, |setup| setup.config.host.clone(), host::sample_counters);
-    supervise(handle, |setup| host::kernel_log(&setup.config), host::follow_journal);
+    supervise(
+        handle,
+        |setup| setup.config.host.clone(),
+        |host, handle| host::sample_counters(host, handle.sink().clone()),
+    );
+    supervise(
+        handle,
+        |setup| host::kernel_log(&setup.config),
+        |source, handle| host::follow_journal(source, handle.sink().clone()),
+    );
 }
 
 /// Runs a task with its part of the configuration, and anew when a reload changes that part.
@@ -87,7 +94,7 @@ fn supervise<Part, Task>(
     Part: PartialEq + Clone + Send + Sync + 'static,
     Task: Future<Output = ()> + Send + 'static,
 {
-    let (handle, mut setups) = (handle.clone(), handle.setups());
+    let (handle, mut setups) = (handle.clone(), handle.sink().setups());
     tokio::spawn(async move {
         loop {
             let part = part_of(&setups.borrow_and_update());
@@ -107,9 +114,9 @@ fn supervise<Part, Task>(
 
 async fn poll_cluster(config: config::Hbase, handle: Handle) {
     let pass_on = |update| match update {
-        poll::Update::Snapshot(snapshot) => handle.send(Input::Snapshot(Box::new(snapshot))),
+        poll::Update::Snapshot(snapshot) => handle.sink().send(Input::Snapshot(Box::new(snapshot))),
         poll::Update::Conditions { source, conditions } => {
-            handle.send(Input::Conditions { source: source.into(), conditions })
+            handle.sink().send(Input::Conditions { source: source.into(), conditions })
         }
         poll::Update::Capacity(rules) => handle.post(Message::Capacity(rules)),
     };

@@ -1,12 +1,14 @@
-//! The agent's own trouble, as conditions. `patterns/signatures/agent.toml` has the wording.
+//! What is wrong with the agent's own reading and storing.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use regionwatch_engine::Condition;
-use regionwatch_patterns::{Fields, Time, clean};
+use regionwatch_patterns::Time;
 
+use super::throttle::Throttle;
+use crate::condition::condition;
 use crate::input::tail::{Gap, Tailer, shown};
 use crate::store::SetAside;
 
@@ -25,19 +27,6 @@ const DISABLING: [(&str, &str); 3] = [
     ("store-failing", "the store cannot be written"),
 ];
 
-/// A condition of the agent on `node`. The signature's wording can use `{reason}`.
-pub fn condition(signature: &str, node: &str, reason: &str) -> Condition {
-    let text = clean(reason.as_bytes());
-    Condition {
-        signature: signature.into(),
-        server: Some(node.into()),
-        fields: Fields::default().with("reason", &text),
-        source: "regionwatch".into(),
-        text,
-        ..Condition::default()
-    }
-}
-
 #[derive(Default)]
 pub struct Trouble {
     unreadable_since: BTreeMap<PathBuf, Time>,
@@ -45,10 +34,11 @@ pub struct Trouble {
     lagging_since: Option<Time>,
     gaps: Vec<(Time, Gap)>,
     set_aside: Option<(Time, SetAside)>,
-    /// Why the last commit failed.
-    pub store_failure: Option<String>,
     /// The signatures that hold, each with its reason.
     present: Vec<(&'static str, String)>,
+    pub next_review: Throttle,
+    /// The conditions that the engine was last given.
+    reported: Option<Vec<Condition>>,
 }
 
 impl Trouble {
@@ -58,7 +48,13 @@ impl Trouble {
 
     /// Brings the conditions up to date. `is_catching_up` while the logs that were there at the
     /// start are being read.
-    pub fn review(&mut self, tailer: &mut Tailer, is_catching_up: bool, now: Time) {
+    pub fn review(
+        &mut self,
+        tailer: &mut Tailer,
+        is_catching_up: bool,
+        store_failure: Option<&str>,
+        now: Time,
+    ) {
         self.gaps.extend(tailer.take_gaps().into_iter().map(|gap| (now, gap)));
         self.gaps.retain(|(at, _)| now.since(*at) < NOTICE);
         self.set_aside.take_if(|(at, _)| now.since(*at) >= NOTICE);
@@ -67,7 +63,7 @@ impl Trouble {
             ("log-unreadable", self.unreadable(tailer, now)),
             ("log-gap", first_few(self.gaps.iter().rev().map(|(_, gap)| describe(gap)))),
             ("reading-lags", self.lag(tailer.lag(), is_catching_up, now)),
-            ("store-failing", self.store_failure.clone()),
+            ("store-failing", store_failure.map(str::to_owned)),
             (
                 "store-damaged",
                 self.set_aside.as_ref().map(|(_, store)| {
@@ -87,8 +83,15 @@ impl Trouble {
         self.present.iter().any(|(id, _)| *id == signature)
     }
 
-    pub fn conditions(&self, node: &str) -> Vec<Condition> {
-        self.present.iter().map(|(id, reason)| condition(id, node, reason)).collect()
+    /// These conditions and `others`, if they differ from the last time.
+    pub fn changed_conditions(
+        &mut self,
+        node: &str,
+        others: Vec<Condition>,
+    ) -> Option<Vec<Condition>> {
+        let own = self.present.iter().map(|(id, reason)| condition(id, node, reason));
+        let all: Vec<Condition> = own.chain(others).collect();
+        (self.reported.replace(all.clone()).as_ref() != Some(&all)).then_some(all)
     }
 
     /// Why the report cannot be relied on. These words hold no log text or path.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use async_nats::ServerAddr;
+use async_nats::{ConnectOptions, ServerAddr};
 use regionwatch_engine::fleet::Timing;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -217,7 +217,28 @@ impl Fleet {
             PrivateKeyDer::from_pem_file(path)
                 .with_context(|| format!("cannot read a private key from {}", path.display()))?;
         }
-        crate::fleet::login(self).map(drop)
+        self.connect_options().map(drop)
+    }
+
+    /// Options that hold the agent's TLS settings and credentials.
+    pub(crate) fn connect_options(&self) -> anyhow::Result<ConnectOptions> {
+        let mut options = ConnectOptions::new().require_tls(self.uses_tls());
+        if let Some(path) = &self.ca_file {
+            options = options.add_root_certificates(path.clone());
+        }
+        if let Some((cert, key)) = self.cert_file.clone().zip(self.key_file.clone()) {
+            options = options.add_client_certificate(cert, key);
+        }
+        if let Some((user, path)) = self.user.clone().zip(self.password_file.as_ref()) {
+            options = options.user_and_password(user, crate::text::read_secret(path)?);
+        }
+        if let Some(path) = &self.credentials_file {
+            let name = path.display();
+            let text = crate::text::read(path).with_context(|| format!("cannot read {name}"))?;
+            options = (options.credentials(&text))
+                .with_context(|| format!("{name} is not a NATS credentials file"))?;
+        }
+        Ok(options)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The configuration file, one module a section. `docs/configuration.md` describes every key.
 
+mod access;
 mod alerts;
 mod channels;
 mod fleet;
@@ -8,6 +9,7 @@ mod host;
 mod http;
 mod logs;
 mod mistake;
+mod setup;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +20,7 @@ use jiff::tz::TimeZone;
 use regionwatch_patterns::Catalogue;
 use serde::Deserialize;
 
+pub(crate) use access::Access;
 pub use alerts::*;
 pub use channels::*;
 pub use fleet::*;
@@ -26,6 +29,7 @@ pub use host::*;
 pub use http::*;
 pub use logs::*;
 pub use mistake::{Mistake, require};
+pub use setup::Setup;
 pub use store::*;
 
 pub const DEFAULT_FILE: &str = "/etc/regionwatch/regionwatch.toml";

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use async_nats::connection::State;
-use async_nats::{Client, ConnectOptions, Event, jetstream};
+use async_nats::{Client, Event, jetstream};
 
 use super::{locked, wire};
 use crate::config::{Config, Fleet, is_node_name};
@@ -14,7 +14,7 @@ use crate::config::{Config, Fleet, is_node_name};
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_RECONNECT_DELAY: Duration = Duration::from_secs(1);
 /// The broker refuses a message by saying so aside, and the request merely times out.
-const COMPLAINT_STANDS: Duration = Duration::from_secs(15);
+const ERROR_KEPT: Duration = Duration::from_secs(15);
 
 /// What a subject is for. It is `regionwatch.<cluster>.<purpose>.<node>`.
 #[derive(Clone, Copy)]
@@ -35,28 +35,7 @@ pub struct Broker {
     pub config: Fleet,
     pub node: String,
     cluster: String,
-    complaint: Arc<Mutex<Option<(Instant, String)>>>,
-}
-
-/// Options that hold the agent's TLS settings and credentials.
-pub fn login(config: &Fleet) -> anyhow::Result<ConnectOptions> {
-    let mut options = ConnectOptions::new().require_tls(config.uses_tls());
-    if let Some(path) = &config.ca_file {
-        options = options.add_root_certificates(path.clone());
-    }
-    if let Some((cert, key)) = config.cert_file.clone().zip(config.key_file.clone()) {
-        options = options.add_client_certificate(cert, key);
-    }
-    if let Some((user, path)) = config.user.clone().zip(config.password_file.as_ref()) {
-        options = options.user_and_password(user, crate::text::read_secret(path)?);
-    }
-    if let Some(path) = &config.credentials_file {
-        let name = path.display();
-        let text = crate::text::read(path).with_context(|| format!("cannot read {name}"))?;
-        options = (options.credentials(&text))
-            .with_context(|| format!("{name} is not a NATS credentials file"))?;
-    }
-    Ok(options)
+    last_error: Arc<Mutex<Option<(Instant, String)>>>,
 }
 
 fn subject(cluster: &str, purpose: Purpose, node: &str) -> String {
@@ -80,9 +59,10 @@ impl Broker {
         crate::net::install_crypto();
         let fleet = config.fleet.clone().unwrap_or_default();
         let (cluster, node) = (config.cluster.clone().unwrap_or("default".into()), config.node());
-        let complaint = Arc::new(Mutex::new(None));
-        let heard = complaint.clone();
-        let options = login(&fleet)?
+        let last_error = Arc::new(Mutex::new(None));
+        let heard = last_error.clone();
+        let options = fleet
+            .connect_options()?
             .name(format!("regionwatch {node}"))
             .custom_inbox_prefix(inbox(&cluster, &node))
             // Only the listed brokers have passed the configuration's checks.
@@ -105,7 +85,7 @@ impl Broker {
         let client = options.connect(fleet.addresses()).await?;
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(TIMEOUT);
-        Ok(Broker { client, jetstream, config: fleet, node, cluster, complaint })
+        Ok(Broker { client, jetstream, config: fleet, node, cluster, last_error })
     }
 
     /// The name of the stream, and of the key-value bucket.
@@ -148,9 +128,11 @@ impl Broker {
 
     /// The error in one line, with whatever the client or the broker has lately complained of.
     pub fn explain(&self, error: &anyhow::Error) -> String {
-        let complaint = locked(&self.complaint).clone();
-        let text = match complaint.filter(|(when, _)| when.elapsed() < COMPLAINT_STANDS) {
-            Some((_, complaint)) => format!("{error}: {}", complaint.trim_start_matches("nats: ")),
+        let last_error = locked(&self.last_error).clone();
+        let text = match last_error.filter(|(when, _)| when.elapsed() < ERROR_KEPT) {
+            Some((_, last_error)) => {
+                format!("{error}: {}", last_error.trim_start_matches("nats: "))
+            }
             None => error.to_string(),
         };
         wire::line(&text, 500)

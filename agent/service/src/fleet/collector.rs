@@ -12,17 +12,17 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::checkpoint::{self, Packed};
-use super::desk::Position;
+use super::shared::Position;
 use super::wire::{self, Age, Batch};
-use super::{Desk, draw_id};
+use super::{Shared, random_id};
 use crate::config::Config;
 use crate::outbox::{Outbox, Stored};
 use crate::store;
 
 const KEY: &str = "collector";
 /// A successor reads the stream again from the last checkpoint, so this only bounds that work.
-const SHARE_EVERY: Duration = Duration::from_secs(10);
-const SHARED_BYTES_A_SECOND: f64 = 100_000.0;
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+const UPLOAD_BYTES_A_SECOND: f64 = 100_000.0;
 
 /// What the collector keeps beside the engine's state, and commits with it.
 #[derive(Default, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ pub struct Saved {
 }
 
 /// What the tasks tell the pipeline.
-pub enum News {
+pub enum Update {
     /// Messages from the stream, in order.
     Deliveries {
         deliveries: Vec<Delivery>,
@@ -51,7 +51,7 @@ pub enum News {
         time: Time,
     },
     /// An exchange with the broker has ended.
-    Call {
+    BrokerChecked {
         broker: Result<(), String>,
         checkpoint_failure: Option<String>,
         time: Time,
@@ -94,7 +94,7 @@ impl Content {
 }
 
 pub struct Collector {
-    pub desk: Arc<Desk>,
+    pub shared: Arc<Shared>,
     saved: Saved,
     node: String,
     timing: Timing,
@@ -102,7 +102,7 @@ pub struct Collector {
     pub has_caught_up: bool,
     next_checkpoint: Instant,
     /// Since when checkpoints have failed, and why.
-    unshared: Option<(Time, String)>,
+    upload_failure: Option<(Time, String)>,
     has_conditions: bool,
 }
 
@@ -116,13 +116,13 @@ impl Collector {
     /// Goes on from what the store holds or, if that is not the latest, from the checkpoint.
     pub fn open(
         config: &Config,
-        desk: Arc<Desk>,
+        shared: Arc<Shared>,
         mut saved: Saved,
         engine: &mut State,
         outbox: &mut Stored,
     ) -> Collector {
-        let inheritance = desk.state().inheritance.take();
-        match inheritance.map(|bytes| checkpoint::unpack(&bytes)) {
+        let last_checkpoint = shared.state().last_checkpoint.take();
+        match last_checkpoint.map(|bytes| checkpoint::unpack(&bytes)) {
             Some(Ok(theirs))
                 if theirs.collector.lineage != saved.lineage
                     || theirs.collector.serial > saved.serial =>
@@ -134,19 +134,19 @@ impl Collector {
             _ => {}
         }
         if saved.lineage == 0 {
-            saved.lineage = draw_id();
+            saved.lineage = random_id();
         }
         // What waits in the outbox of a restarted collector may not have reached the broker.
-        desk.state().must_share = saved.serial + 1;
-        desk.state().position = saved.position;
+        shared.state().must_upload = saved.serial + 1;
+        shared.state().position = saved.position;
         Collector {
-            desk,
+            shared,
             saved,
             node: config.node(),
             timing: config.fleet.clone().unwrap_or_default().timing(),
             has_caught_up: false,
             next_checkpoint: Instant::now(),
-            unshared: None,
+            upload_failure: None,
             has_conditions: true,
         }
     }
@@ -173,7 +173,7 @@ impl Collector {
                 Err(reason) => self.saved.roll.reject(&node, &reason, now),
             }
         }
-        self.desk.state().position = self.saved.position;
+        self.shared.state().position = self.saved.position;
         has_findings
     }
 
@@ -234,14 +234,14 @@ impl Collector {
         engine: &Engine,
         time: Time,
     ) -> Option<Vec<Condition>> {
-        let since = self.unshared.take().map_or(time, |(since, _)| since);
-        self.unshared = checkpoint_failure.filter(|_| broker.is_ok()).map(|why| (since, why));
+        let since = self.upload_failure.take().map_or(time, |(since, _)| since);
+        self.upload_failure = checkpoint_failure.filter(|_| broker.is_ok()).map(|why| (since, why));
         self.saved.roll.call(broker, self.timing, time);
         self.has_caught_up |= self.saved.roll.outage(self.timing, time).is_some();
 
         let mut conditions = self.saved.roll.conditions(&self.node, self.timing, time);
         conditions.extend(odd_links(engine.nic().samples(), time));
-        if let Some((since, why)) = self.unshared.clone()
+        if let Some((since, why)) = self.upload_failure.clone()
             && time.since(since) >= self.timing.silent_after
         {
             conditions.push(condition("checkpoint-failing", Some(&self.node), since, why));
@@ -273,26 +273,31 @@ impl Collector {
     }
 
     pub fn note_step(&self) {
-        self.desk.state().stepped = Some(Instant::now());
+        self.shared.state().stepped = Some(Instant::now());
     }
 
     pub fn note_silences(&self, silences: impl Iterator<Item = Silence>) {
-        self.desk.state().silences = silences.collect();
+        self.shared.state().silences = silences.collect();
     }
 
     /// Makes a checkpoint if one is due. Alerts wait for one that `is_urgent`.
-    pub fn share(&mut self, outbox: &Outbox, engine: &str, is_urgent: bool) -> anyhow::Result<()> {
+    pub fn checkpoint(
+        &mut self,
+        outbox: &Outbox,
+        engine: &str,
+        is_urgent: bool,
+    ) -> anyhow::Result<()> {
         if !is_urgent && Instant::now() < self.next_checkpoint {
             return Ok(());
         }
         self.saved.serial += 1;
         let (serial, bytes) = (self.saved.serial, checkpoint::pack(&self.saved, outbox, engine)?);
-        let rest = Duration::from_secs_f64(bytes.len() as f64 / SHARED_BYTES_A_SECOND);
-        self.next_checkpoint = Instant::now() + rest.max(SHARE_EVERY);
+        let rest = Duration::from_secs_f64(bytes.len() as f64 / UPLOAD_BYTES_A_SECOND);
+        self.next_checkpoint = Instant::now() + rest.max(CHECKPOINT_EVERY);
         if is_urgent {
-            self.desk.state().must_share = serial;
+            self.shared.state().must_upload = serial;
         }
-        self.desk.checkpoint.send_replace(Some(Arc::new(Packed { serial, bytes })));
+        self.shared.checkpoint.send_replace(Some(Arc::new(Packed { serial, bytes })));
         Ok(())
     }
 
@@ -302,6 +307,6 @@ impl Collector {
 
     /// Lets the messages so far be acknowledged.
     pub fn saved(&self) {
-        self.desk.committed.send_replace(self.saved.position);
+        self.shared.committed.send_replace(self.saved.position);
     }
 }

@@ -15,7 +15,7 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use super::wire::{self, Age, Batch};
-use super::{Spool, Uplink, draw_id};
+use super::{Spool, Uplink, random_id};
 use crate::config::{Config, Fleet, Role};
 use crate::store;
 
@@ -44,7 +44,7 @@ struct Notes {
 }
 
 /// What only the pipeline knows.
-pub struct Vitals<'a> {
+pub struct Progress<'a> {
     pub input: &'a report::Input,
     pub store: Option<&'a Connection>,
     pub is_store_failing: bool,
@@ -58,7 +58,7 @@ pub struct Edge {
     run: u64,
     notes: Notes,
     /// Since when no collector has been reached, by a clock that cannot be set.
-    in_touch: Instant,
+    last_contact: Instant,
     started: Instant,
     events: BTreeMap<Age, Vec<Event>>,
     samples: Vec<nic::Sample>,
@@ -101,9 +101,9 @@ impl Edge {
             spool,
             config: config.fleet.clone().unwrap_or_default(),
             node: config.node(),
-            run: draw_id(),
+            run: random_id(),
             notes,
-            in_touch: Instant::now(),
+            last_contact: Instant::now(),
             started: Instant::now(),
             events: BTreeMap::new(),
             samples: Vec::new(),
@@ -187,16 +187,16 @@ impl Edge {
     }
 
     /// Trades news with the uplink.
-    pub fn exchange(&mut self, vitals: Vitals, now: Time) {
+    pub fn exchange(&mut self, progress: Progress, now: Time) {
         let settled = std::mem::take(&mut self.uplink.state().settled);
         settled.into_iter().for_each(|is_published| self.spool.settle(is_published));
-        let parcels = self.spool.hand_out(vitals.store, vitals.is_store_failing);
+        let messages = self.spool.hand_out(progress.store, progress.is_store_failing);
         let beat = Beat {
             version: env!("CARGO_PKG_VERSION").into(),
             interval_ms: self.config.heartbeat.as_millis() as u32,
             uptime_ms: self.started.elapsed().as_millis() as u64,
-            files: vitals.input.files,
-            bytes: vitals.input.bytes,
+            files: progress.input.files,
+            bytes: progress.input.bytes,
             spooled: self.spool.waiting() as u64,
             dropped: self.spool.marks.dropped,
             hosts: self.hosts.iter().cloned().collect(),
@@ -205,9 +205,9 @@ impl Edge {
         };
 
         let mut state = self.uplink.state();
-        if !parcels.is_empty() {
-            state.parcels.extend(parcels);
-            self.uplink.has_parcels.notify_one();
+        if !messages.is_empty() {
+            state.messages.extend(messages);
+            self.uplink.has_messages.notify_one();
         }
         let signatures =
             |beat: &Beat| Vec::from_iter(beat.conditions.iter().map(|it| it.signature.clone()));
@@ -217,12 +217,12 @@ impl Edge {
         (state.beat, state.stepped) = (beat, Some(Instant::now()));
         let notes = &mut self.notes;
         if let Some(contact) = state.contact.take() {
-            (notes.contact, notes.is_alone, self.in_touch) = (contact, false, Instant::now());
+            (notes.contact, notes.is_alone, self.last_contact) = (contact, false, Instant::now());
             notes.silences.clone_from(&state.silences);
         }
         // After a freeze, a beat must have its chance first.
         let is_cut_off = matches!(state.collector, Some(Err(_)));
-        notes.is_alone |= is_cut_off && self.in_touch.elapsed() >= self.config.alone_after;
+        notes.is_alone |= is_cut_off && self.last_contact.elapsed() >= self.config.alone_after;
 
         let dropped = std::mem::replace(&mut self.dropped, self.spool.marks.dropped);
         if self.dropped > dropped || !matches!(state.collector, Some(Ok(_))) {
@@ -244,7 +244,8 @@ impl Edge {
 
     /// Why no collector is being reached, once that has lasted.
     fn isolation(&self) -> Option<String> {
-        let has_lasted = self.notes.is_alone || self.in_touch.elapsed() >= self.config.silent_after;
+        let has_lasted =
+            self.notes.is_alone || self.last_contact.elapsed() >= self.config.silent_after;
         self.uplink.state().collector.clone()?.err().filter(|_| has_lasted)
     }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::broker::Broker;
 use super::checkpoint::Packed;
-use super::draw_id;
+use super::random_id;
 
 const KEY: &str = "lease";
 const PART: usize = 256 << 10;
@@ -39,7 +39,7 @@ struct Parts {
 /// Another collector holds the lease.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} has taken over")]
-pub struct Deposed(String);
+pub struct LeaseLost(String);
 
 pub struct Lease {
     broker: Arc<Broker>,
@@ -55,7 +55,7 @@ pub struct Lease {
 
 impl Lease {
     pub fn new(broker: Arc<Broker>) -> Lease {
-        let run = draw_id();
+        let run = random_id();
         Lease { broker, run, bucket: None, known: None, watched: None, has_seen_another: false }
     }
 
@@ -79,10 +79,10 @@ impl Lease {
             }
         }
         // The write fails if the holder has touched the checkpoint since.
-        let inheritance = self.download(record.checkpoint.as_ref()).await?;
+        let last_checkpoint = self.download(record.checkpoint.as_ref()).await?;
         self.write(revision, record.checkpoint, false).await?;
         self.watched = None;
-        Ok(Some(inheritance))
+        Ok(Some(last_checkpoint))
     }
 
     /// Renews the lease or, with `released`, gives it up. It hands over the checkpoint that
@@ -106,7 +106,7 @@ impl Lease {
                 .confirm()
                 .await
                 .err()
-                .filter(|it| it.is::<Deposed>())
+                .filter(|it| it.is::<LeaseLost>())
                 .unwrap_or(error));
         }
         Ok(uploaded)
@@ -120,7 +120,7 @@ impl Lease {
         // A broker that has lost its store has no lease at all.
         if revision > 0 && record.run != self.run {
             self.has_seen_another = true;
-            bail!(Deposed(super::wire::line(&record.holder, 253)));
+            bail!(LeaseLost(super::wire::line(&record.holder, 253)));
         }
         Ok((revision, record))
     }
@@ -209,8 +209,10 @@ mod tests {
 
     #[test]
     fn the_released_lease_names_its_holder_and_its_checkpoint() {
-        let record: Record =
-            serde_json::from_slice(&crate::fleet::tests::fixture("lease.json")).unwrap();
+        let record: Record = serde_json::from_slice(include_bytes!(
+            "../../../../tests/fixtures/format-1/lease.json"
+        ))
+        .unwrap();
         assert!(record.holder == "mon1.example.com" && record.released && record.run > 0);
         let Parts { prefix, count } = record.checkpoint.unwrap();
         assert_eq!((&prefix[..], count), ("checkpoint.mon1.example.com.b", 1));

@@ -13,17 +13,16 @@ use regionwatch_patterns::same_host;
 
 use super::broker::{Broker, Purpose};
 use super::{locked, wire};
-use crate::agent::Handle;
 use crate::config::is_node_name;
 
 /// A tail that names no host is merged from this many edges at most.
 const MOST_ASKED: usize = 8;
 const USUAL_RECORDS: usize = 300;
 /// Less than the dashboard waits for the collector.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Answers one question at a time, about the watched files only, until it is dropped.
-pub async fn serve(broker: &Broker, agent: &Handle) {
+pub async fn serve<F: Future<Output = Response>>(broker: &Broker, answer: impl Fn(Request) -> F) {
     let subject = broker.subject(Purpose::Logs, &broker.node);
     let Ok(mut questions) = broker.client.subscribe(subject).await else {
         return std::future::pending().await;
@@ -31,9 +30,7 @@ pub async fn serve(broker: &Broker, agent: &Handle) {
     while let Some(question) = questions.next().await {
         let Some(inbox) = question.reply else { continue };
         let response = match wire::decode(&question.payload) {
-            Ok(request @ (Request::Logs(_) | Request::Context(_))) => {
-                agent.answer_alone(request).await
-            }
+            Ok(request @ (Request::Logs(_) | Request::Context(_))) => answer(request).await,
             _ => Response::Refused("An edge answers only questions about its logs.".into()),
         };
         let limit = wire::MAX_MESSAGE.min(broker.client.max_payload());
@@ -60,7 +57,7 @@ fn fit(mut response: Response, limit: usize) -> Vec<u8> {
 async fn ask(broker: &Broker, node: &str, request: &Request) -> Result<LogPage, String> {
     let absent = |why: String| format!("The agent on {node} does not answer: {why}.");
     broker.require_connection().map_err(|error| absent(error.to_string()))?;
-    let question = async_nats::Request::new().timeout(Some(PATIENCE));
+    let question = async_nats::Request::new().timeout(Some(ANSWER_TIMEOUT));
     let question = question.payload(wire::encode(request).into());
     let answer = broker.client.send_request(broker.subject(Purpose::Logs, node), question).await;
     let answer = answer.map_err(|error| absent(error.kind().to_string()))?;

@@ -20,7 +20,7 @@ const WINDOW: usize = 256 << 10;
 const MOST_UNSAVED: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parcel {
+pub struct Outgoing {
     pub number: u64,
     pub body: Vec<u8>,
 }
@@ -56,7 +56,7 @@ pub struct Spool {
     /// So many of the first are with the uplink.
     handed: usize,
     /// Dropped, and perhaps still in the store.
-    doomed: Vec<u64>,
+    to_delete: Vec<u64>,
     /// Messages that were committed after the engine's state, for it to catch up with.
     pub beyond_engine: Vec<Vec<u8>>,
 }
@@ -104,7 +104,7 @@ impl Spool {
         let Some(entry) = self.waiting.remove(at) else { return false };
         self.bytes -= entry.size;
         self.marks.dropped += entry.records;
-        self.doomed.extend(entry.unsaved.is_none().then_some(entry.number));
+        self.to_delete.extend(entry.unsaved.is_none().then_some(entry.number));
         true
     }
 
@@ -114,7 +114,7 @@ impl Spool {
             let row = params![entry.number as i64, entry.records as i64, entry.unsaved];
             connection.prepare_cached("REPLACE INTO spool VALUES (?1, ?2, ?3)")?.execute(row)?;
         }
-        for number in &self.doomed {
+        for number in &self.to_delete {
             connection.execute("DELETE FROM spool WHERE number = ?1", [*number as i64])?;
         }
         let marks = self.marks_after(has_engine);
@@ -135,7 +135,7 @@ impl Spool {
         let first = self.first_unsaved();
         self.waiting.range_mut(first..).for_each(|entry| entry.unsaved = None);
         self.marks = self.marks_after(has_engine);
-        self.doomed.clear();
+        self.to_delete.clear();
     }
 
     /// A commit has failed, so what is unsaved must fit in memory.
@@ -147,9 +147,9 @@ impl Spool {
 
     /// The next messages for the uplink. A full disk is just what the collector should hear of, so
     /// while the store `is_failing` they go out unsaved, at the risk of counting twice.
-    pub fn hand_out(&mut self, store: Option<&Connection>, is_failing: bool) -> Vec<Parcel> {
+    pub fn hand_out(&mut self, store: Option<&Connection>, is_failing: bool) -> Vec<Outgoing> {
         let mut out: usize = self.waiting.range(..self.handed).map(|entry| entry.size).sum();
-        let mut parcels = Vec::new();
+        let mut messages = Vec::new();
         while out < WINDOW
             && let Some(Entry { number, size, unsaved, .. }) = self.waiting.get(self.handed)
         {
@@ -163,14 +163,14 @@ impl Spool {
             };
             match body {
                 Ok(Some(body)) => {
-                    parcels.push(Parcel { number: *number, body });
+                    messages.push(Outgoing { number: *number, body });
                     (out, self.handed) = (out + size, self.handed + 1);
                 }
                 // The store was damaged, or has been set aside for it.
                 Ok(None) | Err(_) => _ = self.discard(self.handed),
             }
         }
-        parcels
+        messages
     }
 
     /// The uplink is done with the oldest message: the broker has it, or will never take it.
@@ -205,7 +205,7 @@ mod tests {
     fn drain(spool: &mut Spool, store: &Connection) -> Vec<u64> {
         let mut numbers = Vec::new();
         while spool.waiting() > 0 {
-            numbers.extend(spool.hand_out(Some(store), false).iter().map(|parcel| parcel.number));
+            numbers.extend(spool.hand_out(Some(store), false).iter().map(|message| message.number));
             spool.settle(true);
         }
         numbers

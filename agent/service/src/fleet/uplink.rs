@@ -14,20 +14,20 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::broker::{Broker, Purpose};
-use super::spool::Parcel;
+use super::spool::Outgoing;
 use super::wire::{self, Reply};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// The pipeline takes several steps a second.
 const STUCK: Duration = Duration::from_secs(60);
 /// What is not published by then stays in the spool, for the next start.
-const FAREWELL: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Shared by the pipeline and the tasks.
 #[derive(Default)]
 pub struct Uplink {
     state: Mutex<State>,
-    pub(super) has_parcels: Notify,
+    pub(super) has_messages: Notify,
     /// The next beat has news, and should not wait.
     pub(super) has_news: Notify,
 }
@@ -35,7 +35,7 @@ pub struct Uplink {
 #[derive(Default)]
 pub(super) struct State {
     // From the pipeline.
-    pub parcels: VecDeque<Parcel>,
+    pub messages: VecDeque<Outgoing>,
     pub beat: Beat,
     pub stepped: Option<Instant>,
 
@@ -68,19 +68,19 @@ impl Uplink {
     pub(super) async fn run(&self, broker: &Broker) {
         broker.settle().await;
         // The first beat measures the clock, which the first messages need.
-        let mut is_in_touch = self.beat(broker).await;
+        let mut has_contact = self.beat(broker).await;
         let beat = async {
             loop {
                 let pause = broker.config.heartbeat;
-                let pause = if is_in_touch { pause } else { pause.min(RETRY) };
+                let pause = if has_contact { pause } else { pause.min(RETRY) };
                 let _ = timeout(pause, self.has_news.notified()).await;
-                is_in_touch = self.beat(broker).await;
+                has_contact = self.beat(broker).await;
             }
         };
         let publish = async {
             loop {
                 match self.publish_all(broker).await {
-                    true => self.has_parcels.notified().await,
+                    true => self.has_messages.notified().await,
                     false => sleep(RETRY).await,
                 }
             }
@@ -90,21 +90,21 @@ impl Uplink {
 
     /// Sends the last messages and says goodbye, so that the silence to come is no alarm.
     pub(super) async fn leave(&self, broker: &Broker) {
-        let _ = timeout(FAREWELL, self.publish_all(broker)).await;
+        let _ = timeout(STOP_TIMEOUT, self.publish_all(broker)).await;
         self.state().beat.leaving = true;
-        let _ = timeout(FAREWELL, self.ask_collector(broker)).await;
+        let _ = timeout(STOP_TIMEOUT, self.ask_collector(broker)).await;
     }
 
     /// One at a time, so that the stream holds them in order. Returns whether none is left.
     async fn publish_all(&self, broker: &Broker) -> bool {
         loop {
-            let Some(parcel) = self.state().parcels.front().cloned() else { return true };
-            let number = parcel.number;
-            let result = self.publish(broker, parcel).await;
+            let Some(message) = self.state().messages.front().cloned() else { return true };
+            let number = message.number;
+            let result = self.publish(broker, message).await;
             let mut state = self.state();
             match result {
                 Ok(is_taken) => {
-                    state.parcels.pop_front();
+                    state.messages.pop_front();
                     state.settled.push(is_taken);
                     state.published = if is_taken { number } else { state.published };
                     state.refused = None;
@@ -119,7 +119,7 @@ impl Uplink {
     }
 
     /// False for a message that no further attempt would get through.
-    async fn publish(&self, broker: &Broker, parcel: Parcel) -> anyhow::Result<bool> {
+    async fn publish(&self, broker: &Broker, message: Outgoing) -> anyhow::Result<bool> {
         broker.require_connection()?;
         let mut headers = HeaderMap::new();
         headers.insert(wire::FOLLOWS, self.state().published.to_string());
@@ -127,7 +127,7 @@ impl Uplink {
             headers.insert(wire::OFFSET, offset.to_string());
         }
         let subject = broker.subject(Purpose::Events, &broker.node);
-        match broker.jetstream.publish_with_headers(subject, headers, parcel.body.into()).await {
+        match broker.jetstream.publish_with_headers(subject, headers, message.body.into()).await {
             Err(error) if error.kind() == PublishErrorKind::MaxPayloadExceeded => Ok(false),
             sent => Ok(sent?.await.map(|_| true)?),
         }

@@ -181,15 +181,15 @@ pub struct Reply {
 
 pub(super) fn read_beat(payload: &[u8], node: &str) -> Result<Beat, String> {
     let beat: Beat = decode(payload)?;
-    let own = |said: &Condition| Condition {
-        signature: line(&said.signature, LONGEST_NAME),
+    let own = |logged: &Condition| Condition {
+        signature: line(&logged.signature, LONGEST_NAME),
         server: Some(node.to_owned()),
-        key: line(&said.key, LONGEST_NAME),
+        key: line(&logged.key, LONGEST_NAME),
         since: None,
-        severity: said.severity,
-        fields: fields(&said.fields),
-        source: line(&said.source, LONGEST_NAME),
-        text: text(&said.text, LONGEST_VALUE),
+        severity: logged.severity,
+        fields: fields(&logged.fields),
+        source: line(&logged.source, LONGEST_NAME),
+        text: text(&logged.text, LONGEST_VALUE),
     };
     Ok(Beat {
         version: line(&beat.version, 64),
@@ -251,6 +251,25 @@ mod tests {
             let events = catalogue.events_in(sample.text());
             let sent = encode(&Batch::default().with_events(&events));
             assert_eq!(decode::<Batch>(&sent).unwrap().take_events(None).unwrap(), events);
+        }
+    }
+
+    #[test]
+    fn a_released_heartbeat_and_its_reply_keep_every_field() {
+        let (beat, reply) = (
+            &include_bytes!("../../../../tests/fixtures/format-1/heartbeat.json")[..],
+            &include_bytes!("../../../../tests/fixtures/format-1/heartbeat-reply.json")[..],
+        );
+        let again = [
+            encode(&read_beat(beat, "m1.example.com").unwrap()),
+            encode(&decode::<Reply>(reply).unwrap()),
+        ];
+        for (released, again) in [beat, reply].into_iter().zip(again) {
+            let [released, again] = [released, &again]
+                .map(|it| serde_json::from_slice::<Value>(it).unwrap()["body"].take());
+            for (name, value) in released.as_object().unwrap() {
+                assert_eq!(again[name], *value, "{name}");
+            }
         }
     }
 

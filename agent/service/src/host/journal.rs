@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout_at};
 
-use crate::agent::{Handle, Input};
+use crate::sink::{Input, Sink};
 
 const CURSOR: &str = "journal-cursor";
 /// Stands in evidence where a file's name would.
@@ -26,8 +26,8 @@ const PROBATION: Duration = Duration::from_secs(3);
 const HISTORY: Duration = Duration::from_secs(10 * 60);
 
 /// Calls `working` once the journal has proved readable, and returns only on failure.
-pub(super) async fn follow(handle: &Handle, working: impl FnOnce()) -> anyhow::Result<Infallible> {
-    let cursor = handle.recall(CURSOR);
+pub(super) async fn follow(sink: &Sink, working: impl FnOnce()) -> anyhow::Result<Infallible> {
+    let cursor = sink.recall(CURSOR);
     let start = cursor.map_or("--since=-1h".into(), |cursor| format!("--after-cursor={cursor}"));
     // `-k` would leave out the boot before, whose last messages say why it ended.
     let mut child = Command::new("journalctl")
@@ -48,9 +48,9 @@ pub(super) async fn follow(handle: &Handle, working: impl FnOnce()) -> anyhow::R
             {
                 batch.push(line);
             }
-            pass_on(&batch, handle);
+            pass_on(&batch, sink);
             if batch.len() == MAX_BATCH {
-                handle.commit().await?;
+                sink.commit().await?;
             }
         }
         anyhow::Ok(())
@@ -74,13 +74,13 @@ pub(super) async fn follow(handle: &Handle, working: impl FnOnce()) -> anyhow::R
     bail!("journalctl ended: {}", complaint.as_deref().unwrap_or("it gave no reason"))
 }
 
-fn pass_on(batch: &[String], handle: &Handle) {
+fn pass_on(batch: &[String], sink: &Sink) {
     let entries: Vec<Value> =
         batch.iter().filter_map(|l| serde_json::from_slice(l.as_bytes()).ok()).collect();
     let Some(cursor) = entries.iter().rev().find_map(|entry| entry["__CURSOR"].as_str()) else {
         return;
     };
-    let (setup, now) = (handle.setup(), crate::now());
+    let (setup, now) = (sink.setup(), crate::now());
     let text: String = entries.iter().filter_map(|entry| as_syslog(entry, &setup.node)).collect();
     let mut events = Vec::new();
     let mut reader =
@@ -90,7 +90,7 @@ fn pass_on(batch: &[String], handle: &Handle) {
     let findings = events.into_iter().filter(|event| matches!(event.kind, EventKind::Finding(_)));
     let (old, new) = (findings.map(|event| Event { line: 0, ..event }))
         .partition(|event| event.time.is_some_and(|time| now.since(time) > HISTORY));
-    handle.send(Input::Together(vec![
+    sink.send(Input::Together(vec![
         Input::History(fold_repeats(old)),
         Input::Events(fold_repeats(new)),
         Input::Remember { key: CURSOR.to_owned(), value: cursor.to_owned() },

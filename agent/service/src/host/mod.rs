@@ -11,8 +11,8 @@ use regionwatch_engine::Condition;
 use regionwatch_engine::nic::Sample;
 use regionwatch_patterns::{Fields, Severity, clean};
 
-use crate::agent::{Handle, Input};
 use crate::config::{Config, Host, KernelLog};
+use crate::sink::{Input, Sink};
 
 const KERNEL_FILES: [&str; 2] = ["/var/log/kern.log", "/var/log/messages"];
 const JOURNAL_RETRY: Duration = Duration::from_secs(30);
@@ -42,7 +42,7 @@ pub fn kernel_file(config: &Config) -> Option<PathBuf> {
 }
 
 /// Reads the counters until it is dropped.
-pub async fn sample_counters(config: Host, handle: Handle) {
+pub(crate) async fn sample_counters(config: Host, sink: Sink) {
     let mut was_missing = None;
     loop {
         let names = if config.enabled { config.interfaces.clone() } else { Vec::new() };
@@ -54,8 +54,8 @@ pub async fn sample_counters(config: Host, handle: Handle) {
                 return;
             };
             missing.retain(|name| interfaces.iter().all(|found| found.name != *name));
-            handle.send(Input::Nic(Sample {
-                host: handle.setup().node.clone(),
+            sink.send(Input::Nic(Sample {
+                host: sink.setup().node.clone(),
                 time,
                 interfaces,
                 tcp,
@@ -64,7 +64,7 @@ pub async fn sample_counters(config: Host, handle: Handle) {
         if was_missing.as_ref() != Some(&missing) {
             let reason = format!("there is no interface {}", missing.join(" or "));
             let trouble = (!missing.is_empty()).then_some((Severity::Warning, reason));
-            report(&handle, "interface-missing", trouble);
+            report(&sink, "interface-missing", trouble);
             was_missing = Some(missing);
         }
         tokio::time::sleep(config.interval).await;
@@ -72,26 +72,26 @@ pub async fn sample_counters(config: Host, handle: Handle) {
 }
 
 /// Follows the journal until it is dropped, if that is where the kernel log is.
-pub async fn follow_journal(source: KernelLog, handle: Handle) {
-    let say = |trouble| report(&handle, "kernel-log-unreadable", trouble);
+pub(crate) async fn follow_journal(source: KernelLog, sink: Sink) {
+    let say = |trouble| report(&sink, "kernel-log-unreadable", trouble);
     let severity = match source {
         KernelLog::Auto => Severity::Info,
         KernelLog::Journal => Severity::Warning,
         KernelLog::Off | KernelLog::File(_) => return say(None),
     };
     loop {
-        let Err(error) = journal::follow(&handle, || say(None)).await;
+        let Err(error) = journal::follow(&sink, || say(None)).await;
         say(Some((severity, format!("{error:#}"))));
         tokio::time::sleep(JOURNAL_RETRY).await;
     }
 }
 
-fn report(handle: &Handle, signature: &str, trouble: Option<(Severity, String)>) {
+fn report(sink: &Sink, signature: &str, trouble: Option<(Severity, String)>) {
     let condition = trouble.map(|(severity, reason)| {
         let reason = clean(reason.as_bytes());
         Condition {
             signature: signature.to_owned(),
-            server: Some(handle.setup().node.clone()),
+            server: Some(sink.setup().node.clone()),
             severity: Some(severity),
             fields: Fields::default().with("reason", &reason),
             source: "[host]".to_owned(),
@@ -100,5 +100,5 @@ fn report(handle: &Handle, signature: &str, trouble: Option<(Severity, String)>)
         }
     });
     let conditions = Vec::from_iter(condition);
-    handle.send(Input::Conditions { source: signature.to_owned(), conditions });
+    sink.send(Input::Conditions { source: signature.to_owned(), conditions });
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regionwatch_engine::alerts::Notification;
 
 use super::queue::Entry;
-use super::{Letter, email, web};
+use super::{Message, email, web};
 use crate::config::{Channel, Config, Url};
 
 pub enum Job {
@@ -57,16 +57,16 @@ async fn deliver(config: Arc<Config>, channel: Channel, entry: Entry) -> Outcome
             |to: &String| Refusal { to: to.clone(), reason: reason.clone(), is_final: true };
         Outcome::Answered(entry.to.iter().map(refusal).collect())
     };
-    let letter: Letter = match serde_json::from_slice(entry.letter.as_bytes()) {
-        Ok(letter) => letter,
+    let message: Message = match serde_json::from_slice(entry.message.as_bytes()) {
+        Ok(message) => message,
         Err(error) => return refuse(format!("The stored message is damaged: {error}.")),
     };
     match (channel, &config.email, &config.webhook, &config.alertmanager) {
         (Channel::Email, Some(to), _, _) => {
-            email::send(to, &config.zone(), &letter, &entry.to).await
+            email::send(to, &config.zone(), &message, &entry.to).await
         }
-        (Channel::Webhook, _, Some(to), _) => web::send_webhook(to, &letter).await,
-        (Channel::Alertmanager, _, _, Some(to)) => web::send_alertmanager(to, &letter).await,
+        (Channel::Webhook, _, Some(to), _) => web::send_webhook(to, &message).await,
+        (Channel::Alertmanager, _, _, Some(to)) => web::send_alertmanager(to, &message).await,
         _ => refuse(format!("There is no [{channel}] any more.")),
     }
 }
@@ -96,10 +96,10 @@ pub fn send_test_email(config: &Config, to: &[String]) -> anyhow::Result<Outcome
     let (time, node) = (crate::now(), config.node());
     let id = format!("test.{}.{}", time.0, std::process::id());
     let notification = Notification { id, to: to.to_vec(), time, ..Notification::default() };
-    let letter = Letter { notification, cluster: config.cluster.clone(), node, load: None };
+    let message = Message { notification, cluster: config.cluster.clone(), node, load: None };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let outcome = email::send(settings, &config.zone(), &letter, to).await;
+        let outcome = email::send(settings, &config.zone(), &message, to).await;
         // Lets the session say goodbye.
         tokio::task::yield_now().await;
         outcome

@@ -6,7 +6,7 @@
 
 mod email;
 mod job;
-mod letter;
+mod message;
 mod queue;
 mod tables;
 mod web;
@@ -19,10 +19,10 @@ use regionwatch_engine::alerts::{Alerter, Kind, Notification, Policy, date_place
 use regionwatch_engine::report::Report;
 use regionwatch_patterns::Time;
 
-use crate::agent::condition;
+use crate::condition::condition;
 use crate::config::{Channel, Config};
 pub use job::{Finished, Job, Outcome, Refusal, send_test_email};
-use letter::Letter;
+use message::Message;
 use queue::{Entry, Queue};
 pub use tables::{SCHEMA, Stored};
 
@@ -51,8 +51,9 @@ impl Outbox {
         let mut queues: BTreeMap<Channel, Queue> = BTreeMap::new();
         let last_key = stored.entries.last().map_or(0, |entry| entry.key);
         for mut entry in stored.entries {
-            let letter = serde_json::from_slice::<Letter>(entry.letter.as_bytes());
-            entry.is_partly_sent = letter.is_ok_and(|it| it.notification.to.len() > entry.to.len());
+            let message = serde_json::from_slice::<Message>(entry.message.as_bytes());
+            entry.is_partly_sent =
+                message.is_ok_and(|it| it.notification.to.len() > entry.to.len());
             let channel = Channel::of_destination(entry.to.first().map_or("", String::as_str));
             queues.entry(channel).or_default().entries.push(entry);
         }
@@ -108,10 +109,10 @@ impl Outbox {
             return;
         }
         let notification = Notification { to: to.clone(), ..notification.clone() };
-        let letter = Letter::new(notification, report, self.config.node());
-        let letter = serde_json::to_string(&letter).unwrap_or_default().into();
+        let message = Message::new(notification, report, self.config.node());
+        let message = serde_json::to_string(&message).unwrap_or_default().into();
         self.last_key += 1;
-        queue.push(Entry::new(self.last_key, now, to, letter), now);
+        queue.push(Entry::new(self.last_key, now, to, message), now);
     }
 
     /// What to send now. Each job's result must come back to [`Outbox::record`]. The heartbeat is

@@ -26,8 +26,9 @@ pub struct Entry {
     pub raised: Time,
     /// The destinations that have yet to take it.
     pub to: Vec<String>,
-    /// A [`super::Letter`] as JSON.
-    pub letter: Arc<str>,
+    /// A [`super::Message`] as JSON.
+    #[serde(rename = "letter")]
+    pub message: Arc<str>,
     /// Another recipient has it.
     #[serde(skip)]
     pub is_partly_sent: bool,
@@ -37,9 +38,9 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(key: i64, raised: Time, to: Vec<String>, letter: Arc<str>) -> Entry {
+    pub fn new(key: i64, raised: Time, to: Vec<String>, message: Arc<str>) -> Entry {
         let backoff = Backoff::default();
-        Entry { key, raised, to, letter, is_partly_sent: false, backoff }
+        Entry { key, raised, to, message, is_partly_sent: false, backoff }
     }
 }
 
@@ -69,7 +70,7 @@ pub struct Queue {
     backoff: Backoff,
     failure: String,
     /// By recipient; messages that were given up on are under the empty name.
-    complaints: BTreeMap<String, (Time, String)>,
+    failures_by_recipient: BTreeMap<String, (Time, String)>,
     lost: u64,
     /// The key of the newest message that anyone has taken.
     newest_sent: Option<i64>,
@@ -80,10 +81,10 @@ pub struct Queue {
 impl Queue {
     pub fn push(&mut self, entry: Entry, now: Time) {
         self.entries.push(entry);
-        let mut bytes: usize = self.entries.iter().map(|entry| entry.letter.len()).sum();
+        let mut bytes: usize = self.entries.iter().map(|entry| entry.message.len()).sum();
         while self.entries.len() > MOST_MESSAGES || (bytes > MOST_BYTES && self.entries.len() > 1) {
             let oldest = self.entries.remove(0);
-            bytes -= oldest.letter.len();
+            bytes -= oldest.message.len();
             self.lose(&oldest, "the outbox is full", now);
         }
     }
@@ -95,8 +96,8 @@ impl Queue {
             let why = format!("it could not be sent within {}", spoken(give_up_after));
             self.lose(&entry, &why, now);
         }
-        self.complaints.retain(|_, (time, _)| now < *time + REPORTED_FOR);
-        self.newest_lost.take_if(|_| !self.complaints.contains_key(""));
+        self.failures_by_recipient.retain(|_, (time, _)| now < *time + REPORTED_FOR);
+        self.newest_lost.take_if(|_| !self.failures_by_recipient.contains_key(""));
     }
 
     /// Drops the messages that a newer one has got past.
@@ -108,9 +109,9 @@ impl Queue {
         if !entry.is_partly_sent {
             self.newest_lost = self.newest_lost.max(Some(entry.key));
         }
-        self.lost = if self.complaints.contains_key("") { self.lost + 1 } else { 1 };
+        self.lost = if self.failures_by_recipient.contains_key("") { self.lost + 1 } else { 1 };
         let text = format!("Messages dropped unsent: {}. For the last, {why}.", self.lost);
-        self.complaints.insert(String::new(), (now, text));
+        self.failures_by_recipient.insert(String::new(), (now, text));
     }
 
     /// Drops what waits for destinations that are gone. New settings deserve a try at once.
@@ -120,7 +121,7 @@ impl Queue {
             entry.backoff.failed = Time::default();
         }
         self.entries.retain(|entry| !entry.to.is_empty());
-        self.complaints.retain(|name, _| is_configured(name));
+        self.failures_by_recipient.retain(|name, _| is_configured(name));
         self.backoff.failed = Time::default();
     }
 
@@ -166,11 +167,11 @@ impl Queue {
         entry.to.retain(|name| {
             let Some(Refusal { reason, is_final, .. }) = refusals.iter().find(|it| it.to == *name)
             else {
-                self.complaints.remove(name);
+                self.failures_by_recipient.remove(name);
                 return false;
             };
             if *is_final || entry.backoff.failures >= REPORTED_FAILURES {
-                self.complaints.insert(name.clone(), (now, format!("{name}: {reason}")));
+                self.failures_by_recipient.insert(name.clone(), (now, format!("{name}: {reason}")));
             }
             !(*is_final && entry.is_partly_sent)
         });
@@ -188,9 +189,9 @@ impl Queue {
     /// What is wrong, in sentences.
     pub fn trouble(&self) -> Option<String> {
         let is_down = self.backoff.failures >= REPORTED_FAILURES && !self.entries.is_empty();
-        let complaints = self.complaints.values().map(|(_, text)| text.as_str());
+        let failures = self.failures_by_recipient.values().map(|(_, text)| text.as_str());
         let all: Vec<&str> =
-            is_down.then_some(&self.failure[..]).into_iter().chain(complaints).collect();
+            is_down.then_some(&self.failure[..]).into_iter().chain(failures).collect();
         (!all.is_empty()).then(|| all.join(" "))
     }
 }

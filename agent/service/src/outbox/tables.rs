@@ -69,7 +69,7 @@ impl Outbox {
             if stored.remove(&entry.key).as_ref() != Some(&recipients) {
                 connection.execute(
                     "INSERT OR REPLACE INTO outbox VALUES (?1, ?2, ?3, ?4)",
-                    params![entry.key, entry.raised.0, recipients, entry.letter],
+                    params![entry.key, entry.raised.0, recipients, entry.message],
                 )?;
             }
         }

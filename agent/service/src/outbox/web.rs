@@ -11,8 +11,8 @@ use regionwatch_patterns::{Time, redact};
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
-use super::letter::one_line;
-use super::{Letter, Outcome, Refusal};
+use super::message::one_line;
+use super::{Message, Outcome, Refusal};
 use crate::config::{Alertmanager, Channel, Url, Webhook};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -22,31 +22,31 @@ const ALERT_LIFE: Duration = Duration::from_secs(24 * 3600);
 /// Alertmanager tells nobody of an alert that arrives resolved, so such a one fires for a while.
 const BRIEF_ALERT_LIFE: Duration = Duration::from_secs(6 * 60);
 
-pub async fn send_webhook(webhook: &Webhook, letter: &Letter) -> Outcome {
+pub async fn send_webhook(webhook: &Webhook, message: &Message) -> Outcome {
     let (ca_file, token_file) = (webhook.ca_file.as_deref(), webhook.token_file.as_deref());
     let attempt = async {
         let url = &webhook.read_url()?;
-        let request = post(url, ca_file, token_file)?.json(&webhook_body(letter));
-        exchange(url, request.header("Idempotency-Key", &letter.notification.id)).await
+        let request = post(url, ca_file, token_file)?.json(&webhook_body(message));
+        exchange(url, request.header("Idempotency-Key", &message.notification.id)).await
     };
     outcome(Channel::Webhook, attempt.await)
 }
 
-fn webhook_body(letter: &Letter) -> Value {
-    let notification = &letter.notification;
+fn webhook_body(message: &Message) -> Value {
+    let notification = &message.notification;
     let notice =
         |it: &Notice| json!({"kind": it.kind, "changes": it.changes, "incident": it.incident});
     // Chat services show `text`, and would take `<...>` in it for a link or a mention.
-    let text = letter.subject().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let text = message.subject().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     json!({
         "schema": SCHEMA,
         "id": notification.id,
         "thread": notification.threads.first().unwrap_or(&notification.id),
         "time": notification.time,
-        "cluster": letter.cluster,
-        "node": letter.node,
-        "state": if letter.is_open() { "open" } else { "resolved" },
-        "severity": letter.severity(),
+        "cluster": message.cluster,
+        "node": message.node,
+        "state": if message.is_open() { "open" } else { "resolved" },
+        "severity": message.severity(),
         "text": text,
         "downtime": notification.downtime,
         "notices": notification.notices.iter().map(notice).collect::<Vec<_>>(),
@@ -54,10 +54,10 @@ fn webhook_body(letter: &Letter) -> Value {
 }
 
 /// Every member of an Alertmanager cluster is sent every alert. One that takes it is enough.
-pub async fn send_alertmanager(alertmanager: &Alertmanager, letter: &Letter) -> Outcome {
+pub async fn send_alertmanager(alertmanager: &Alertmanager, message: &Message) -> Outcome {
     let now = crate::now();
-    let notices = letter.notification.notices.iter();
-    let alerts: Vec<Value> = notices.flat_map(|notice| alerts(letter, notice, now)).collect();
+    let notices = message.notification.notices.iter();
+    let alerts: Vec<Value> = notices.flat_map(|notice| alerts(message, notice, now)).collect();
     let attempts = alertmanager.urls.iter().map(|Url(base)| {
         let mut url = Url(base.clone());
         let prefix = base.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts");
@@ -73,7 +73,7 @@ pub async fn send_alertmanager(alertmanager: &Alertmanager, letter: &Letter) -> 
 
 /// Alertmanager knows an alert by its labels. So they stay as they were announced, and what is
 /// revised goes in the annotations.
-fn alerts(letter: &Letter, notice: &Notice, now: Time) -> Vec<Value> {
+fn alerts(message: &Message, notice: &Notice, now: Time) -> Vec<Value> {
     let incident = &notice.incident;
     let ends = match notice.kind {
         Kind::Resolved | Kind::Withdrawn => now,
@@ -84,7 +84,7 @@ fn alerts(letter: &Letter, notice: &Notice, now: Time) -> Vec<Value> {
         json!({
             "labels": {
                 "alertname": "RegionwatchIncident",
-                "cluster": letter.cluster.as_deref().unwrap_or_default(),
+                "cluster": message.cluster.as_deref().unwrap_or_default(),
                 "incident": announced.incident,
                 "severity": announced.severity,
                 "family": announced.root_cause,

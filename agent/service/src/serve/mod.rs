@@ -7,6 +7,8 @@ pub mod socket;
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use regionwatch_engine::protocol::{Request, Response};
+use regionwatch_engine::report::{self, Report};
 use tokio::task::JoinHandle;
 
 /// The longest request, and far above any real one.
@@ -16,6 +18,14 @@ const CONNECTION_TIME: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS: usize = 64;
 /// The pause after a failed accept, such as when descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+/// What the listeners need of a running agent.
+pub trait Agent: Clone + Send + Sync + 'static {
+    fn report(&self) -> Report;
+    /// The `agent` part of the report.
+    fn status(&self) -> report::Agent;
+    fn answer(&self, request: Request) -> impl Future<Output = Response> + Send;
+}
 
 /// The open connections of one listener. Clients that are stuck make way for new ones.
 #[derive(Default)]

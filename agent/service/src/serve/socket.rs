@@ -12,8 +12,7 @@ use regionwatch_engine::protocol::Response;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
-use super::{ACCEPT_PAUSE, Connections, MAX_REQUEST};
-use crate::agent::Handle;
+use super::{ACCEPT_PAUSE, Agent, Connections, MAX_REQUEST};
 
 const FILE: &str = "regionwatch.sock";
 
@@ -50,18 +49,18 @@ impl Listener {
         // Nobody can connect before `listen`, so the socket is never open to others.
         fs::set_permissions(&path, Permissions::from_mode(0o600)).with_context(cannot_listen)?;
         if let Some(group) = group {
-            admit(group, state_dir, &path).with_context(|| {
+            grant_access(group, state_dir, &path).with_context(|| {
                 format!("cannot give {} to the configured group, of which the agent's user must be a member", path.display())
             })?;
         }
         Ok(Listener { listener: socket.listen(128).with_context(cannot_listen)?, path })
     }
 
-    pub async fn serve(self, handle: Handle) {
+    pub async fn serve(self, agent: impl Agent) {
         let mut connections = Connections::default();
         loop {
             match self.listener.accept().await {
-                Ok((stream, _)) => connections.add(converse(stream, handle.clone())),
+                Ok((stream, _)) => connections.add(serve_connection(stream, agent.clone())),
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             }
         }
@@ -74,7 +73,7 @@ impl Drop for Listener {
     }
 }
 
-fn admit(group: Gid, state_dir: &Path, socket: &Path) -> io::Result<()> {
+fn grant_access(group: Gid, state_dir: &Path, socket: &Path) -> io::Result<()> {
     let folder = state_dir.metadata()?;
     let anyone_may_enter = folder.mode() & 0o001 != 0;
     if !anyone_may_enter && (folder.gid(), folder.mode() & 0o050) != (group.as_raw(), 0o050) {
@@ -85,11 +84,11 @@ fn admit(group: Gid, state_dir: &Path, socket: &Path) -> io::Result<()> {
     fs::set_permissions(socket, Permissions::from_mode(0o660))
 }
 
-async fn converse(mut stream: UnixStream, handle: Handle) -> io::Result<()> {
+async fn serve_connection(mut stream: UnixStream, agent: impl Agent) -> io::Result<()> {
     let mut line = Vec::new();
     BufReader::new((&mut stream).take(MAX_REQUEST as u64)).read_until(b'\n', &mut line).await?;
     let mut answer = serde_json::to_vec(&match serde_json::from_slice(&line) {
-        Ok(request) => handle.answer(request).await,
+        Ok(request) => agent.answer(request).await,
         Err(error) => Response::Refused(format!("the agent does not understand this: {error}")),
     })?;
     answer.push(b'\n');

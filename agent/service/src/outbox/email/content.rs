@@ -7,7 +7,7 @@ use regionwatch_engine::alerts::{Kind, Notice};
 use regionwatch_engine::report::{Confidence, Evidence, Incident, Step};
 use regionwatch_patterns::{Severity, Time, host_of, short_host, spoken};
 
-use crate::outbox::letter::{Letter, clip, status};
+use crate::outbox::message::{Message, clip, status};
 
 // With these limits the HTML stays under the 100 kB at which some mail programs cut it short.
 const MOST_LISTED: usize = 100;
@@ -51,8 +51,8 @@ pub enum Block {
     Small(String),
 }
 
-pub fn blocks(letter: &Letter, zone: &TimeZone, now: Time) -> Vec<Block> {
-    let notification = &letter.notification;
+pub fn blocks(message: &Message, zone: &TimeZone, now: Time) -> Vec<Block> {
+    let notification = &message.notification;
     let mut page = Page { blocks: Vec::new(), zone, raised: notification.time };
     if now.since(page.raised) >= LATE {
         let (raised, late) = (page.moment(page.raised), spoken(now.since(page.raised)));
@@ -64,11 +64,11 @@ pub fn blocks(letter: &Letter, zone: &TimeZone, now: Time) -> Vec<Block> {
     }
     match &notification.notices[..] {
         [] => page.say("This is a test. If you can read it, alerts will reach you.".into()),
-        [notice] => page.incident(notice, letter.load.as_deref()),
-        notices => page.many(notices, letter.load.as_deref()),
+        [notice] => page.incident(notice, message.load.as_deref()),
+        notices => page.many(notices, message.load.as_deref()),
     }
-    let cluster = letter.cluster.as_ref().map(|name| format!(" for cluster {name}"));
-    let (cluster, node) = (cluster.unwrap_or_default(), &letter.node);
+    let cluster = message.cluster.as_ref().map(|name| format!(" for cluster {name}"));
+    let (cluster, node) = (cluster.unwrap_or_default(), &message.node);
     page.blocks.push(Block::Small(format!(
         "Sent by regionwatch on {node}{cluster}. Run `regionwatch top` there to see more."
     )));

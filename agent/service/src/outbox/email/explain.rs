@@ -6,7 +6,7 @@ use lettre::transport::smtp::Error;
 use regionwatch_patterns::spoken;
 
 use crate::config::{Email, Tls};
-use crate::outbox::letter::{clip, one_line};
+use crate::outbox::message::{clip, one_line};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

@@ -1,7 +1,7 @@
 //! A mail's blocks as plain text and as HTML.
 
 use super::content::{Block, Tone};
-use crate::outbox::letter::one_line;
+use crate::outbox::message::one_line;
 
 /// Lines are not wrapped, so that a phone can do it, and a command can be copied whole.
 pub fn text(blocks: &[Block]) -> String {

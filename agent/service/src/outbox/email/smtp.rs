@@ -19,7 +19,7 @@ use super::explain::{Stage, explain, explain_timeout};
 use crate::config::{Email, Tls};
 use crate::outbox::{Outcome, Refusal};
 
-const GOODBYE: Duration = Duration::from_secs(5);
+const QUIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Enhanced status codes, of RFC 3463 and RFC 7505.
 const NO_SUCH_ADDRESS: [&str; 5] = ["5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10"];
 
@@ -73,7 +73,7 @@ impl Session<'_> {
             }
         }
         // The mail is delivered. That must be recorded at once, however the goodbye goes.
-        tokio::spawn(async move { tokio::time::timeout(GOODBYE, connection.quit()).await });
+        tokio::spawn(async move { tokio::time::timeout(QUIT_TIMEOUT, connection.quit()).await });
         Ok(refusals)
     }
 

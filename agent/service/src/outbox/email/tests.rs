@@ -41,7 +41,7 @@ fn notice(kind: Kind, text: &str) -> Notice {
     Notice { kind, incident, ..Notice::default() }
 }
 
-fn letter(notices: Vec<Notice>) -> Letter {
+fn message(notices: Vec<Notice>) -> Message {
     let notification = Notification {
         id: "m2".into(),
         to: vec!["ops@example.com".into()],
@@ -54,22 +54,22 @@ fn letter(notices: Vec<Notice>) -> Letter {
     let server = |regions| Server { state: ServerState::Live, regions, ..Server::default() };
     let servers = vec![server(210), server(70)];
     let report = Report { cluster: Some("prod".into()), servers, balance, ..Report::default() };
-    Letter::new(notification, &report, "m1.example.com".into())
+    Message::new(notification, &report, "m1.example.com".into())
 }
 
-fn bodies(letter: &Letter, now: Time) -> (String, String) {
-    let blocks = content::blocks(letter, &TimeZone::UTC, now);
-    (render::text(&blocks), render::html(&letter.subject(), &blocks))
+fn bodies(message: &Message, now: Time) -> (String, String) {
+    let blocks = content::blocks(message, &TimeZone::UTC, now);
+    (render::text(&blocks), render::html(&message.subject(), &blocks))
 }
 
-fn raw(letter: &Letter) -> String {
+fn raw(message: &Message) -> String {
     let from = "Watch <rw@example.com>".parse().unwrap();
-    String::from_utf8(compose(&from, &TimeZone::UTC, letter, NOON).unwrap().formatted()).unwrap()
+    String::from_utf8(compose(&from, &TimeZone::UTC, message, NOON).unwrap().formatted()).unwrap()
 }
 
 #[test]
 fn the_text_gives_next_step_load_timeline_and_evidence() {
-    let (text, _) = bodies(&letter(vec![notice(Kind::New, "We slept\n\tat a.b")]), NOON);
+    let (text, _) = bodies(&message(vec![notice(Kind::New, "We slept\n\tat a.b")]), NOON);
     assert_eq!(
         text,
         "== CRITICAL: rs3 aborted after a 48 s pause
@@ -101,12 +101,12 @@ Sent by regionwatch on m1.example.com for cluster prod. Run `regionwatch top` th
 fn subjects_give_cluster_severity_host_and_cause() {
     let title = "rs3 aborted after a 48 s pause (jvm-pause)";
     let subject =
-        |kinds: &[Kind]| letter(kinds.iter().map(|it| notice(*it, "")).collect()).subject();
+        |kinds: &[Kind]| message(kinds.iter().map(|it| notice(*it, "")).collect()).subject();
     assert_eq!(subject(&[Kind::New]), format!("[prod] CRITICAL: {title}"));
     assert_eq!(subject(&[Kind::Resolved]), format!("[prod] RESOLVED, was critical: {title}"));
     assert_eq!(subject(&[Kind::New; 50]), format!("[prod] CRITICAL: 50 incidents, first: {title}"));
 
-    let mut digest = letter(vec![notice(Kind::Resolved, ""), notice(Kind::New, "")]);
+    let mut digest = message(vec![notice(Kind::Resolved, ""), notice(Kind::New, "")]);
     digest.notification.downtime = Some(Downtime { from: NOON, until: NOON });
     let missed = &mut digest.notification.notices[1].incident;
     (missed.title, missed.state) = ("Tasks were killed".into(), IncidentState::Resolved);
@@ -125,12 +125,12 @@ fn log_text_stays_text_in_headers_and_html() {
     (incident.title, incident.explanation) = (hostile.into(), hostile.into());
     (incident.advice, incident.servers) = (vec![hostile.into()], vec![hostile.into()]);
     incident.timeline[0].evidence[0].file = hostile.into();
-    let letter = letter(vec![notice]);
+    let message = message(vec![notice]);
 
-    let (text, html) = bodies(&letter, NOON);
+    let (text, html) = bodies(&message, NOON);
     assert!(!html.contains("<img") && html.contains("&lt;img src=x onerror=&quot;go()"), "{html}");
     assert!(!text.contains(['\x1b', '\r']) && !html.contains(['\x1b', '\r']));
-    let raw = raw(&letter);
+    let raw = raw(&message);
     let (headers, _) = raw.split_once("\r\n\r\n").unwrap();
     assert!(headers.contains("Content-Type: multipart/alternative"), "{headers}");
     assert!(!headers.contains("\nBcc:") && raw.is_ascii(), "{raw}");
@@ -138,9 +138,9 @@ fn log_text_stays_text_in_headers_and_html() {
 
 #[test]
 fn a_follow_up_refers_to_its_threads() {
-    let mut letter = letter(vec![notice(Kind::Resolved, "")]);
-    letter.notification.threads = vec!["m0".into(), "m1".into()];
-    let raw = raw(&letter);
+    let mut message = message(vec![notice(Kind::Resolved, "")]);
+    message.notification.threads = vec!["m0".into(), "m1".into()];
+    let raw = raw(&message);
     for header in [
         "Message-ID: <m2.regionwatch@example.com>\r\n",
         "In-Reply-To: <m0.regionwatch@example.com>\r\n",
@@ -153,7 +153,7 @@ fn a_follow_up_refers_to_its_threads() {
 
 #[test]
 fn a_message_that_was_held_up_says_so() {
-    let (text, _) = bodies(&letter(vec![notice(Kind::New, "")]), NOON + Duration::from_secs(1830));
+    let (text, _) = bodies(&message(vec![notice(Kind::New, "")]), NOON + Duration::from_secs(1830));
     let wanted =
         "This alert was raised at 2024-05-01 12:00:30 UTC and could not be sent for 30 min.";
     assert!(text.starts_with(wanted), "{text}");
@@ -163,7 +163,7 @@ fn a_message_that_was_held_up_says_so() {
 fn a_huge_storm_is_still_a_small_mail() {
     let mut notice = notice(Kind::New, &"long ".repeat(1000));
     notice.incident.timeline = vec![notice.incident.timeline[0].clone(); 25];
-    let (text, html) = bodies(&letter(vec![notice; 130]), NOON);
+    let (text, html) = bodies(&message(vec![notice; 130]), NOON);
     assert!(text.contains("130 INCIDENTS, 130 OPEN") && text.contains("And 30 more."));
     assert!(html.len() < 100_000, "{}", html.len());
 }

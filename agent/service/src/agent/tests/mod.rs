@@ -1,14 +1,16 @@
 //! What needs a hand on the agent's clock or its inputs. `tests/cli/` has the rest.
 
+mod upgrade;
+
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
-use regionwatch_engine::report::Report;
-use regionwatch_patterns::{Catalogue, End, ReadOptions, Reader};
+use regionwatch_patterns::{Catalogue, End, Event, ReadOptions, Reader, Time};
 
 use super::*;
+use crate::sink::Input;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -31,7 +33,7 @@ fn expiry(host: &str, time: Time) -> Vec<Event> {
 }
 
 fn commit(agent: &Handle) {
-    tasks::runtime().unwrap().block_on(agent.commit()).unwrap();
+    tasks::runtime().unwrap().block_on(agent.sink().commit()).unwrap();
 }
 
 fn servers(report: &Report) -> Vec<&str> {
@@ -47,7 +49,7 @@ fn a_position_is_committed_with_the_events_before_it() {
     let time = Arc::new(Mutex::new(crate::now()));
     let agent = start_at(folder.path(), "", time.clone());
     let position = Input::Remember { key: "journal".into(), value: "17".into() };
-    agent.send(Input::Together(vec![Input::Events(expiry("rs1", crate::now())), position]));
+    agent.sink().send(Input::Together(vec![Input::Events(expiry("rs1", crate::now())), position]));
     commit(&agent);
     // The files as a crash would leave them.
     for name in ["regionwatch.db", "regionwatch.db-wal"] {
@@ -56,7 +58,7 @@ fn a_position_is_committed_with_the_events_before_it() {
     agent.stop().unwrap();
 
     let agent = start_at(copy.path(), "", time);
-    assert_eq!(agent.recall("journal").as_deref(), Some("17"));
+    assert_eq!(agent.sink().recall("journal").as_deref(), Some("17"));
     assert_eq!(servers(&agent.report()), ["rs1"]);
     agent.stop().unwrap();
 }
@@ -67,7 +69,7 @@ fn findings_are_kept_for_the_retention_and_history_from_when_it_was_read() {
     let run_on = |day: u32, input: Option<Input>| {
         let agent =
             start_at(folder.path(), "retention = '3d'", Arc::new(Mutex::new(began + day * DAY)));
-        input.into_iter().for_each(|input| agent.send(input));
+        input.into_iter().for_each(|input| agent.sink().send(input));
         agent.stop().unwrap();
         servers(&agent.report()).join(" ")
     };
@@ -82,7 +84,7 @@ fn a_store_over_its_size_forgets_the_oldest_first() {
     let (folder, now) = (tempfile::tempdir().unwrap(), crate::now());
     let agent = start_at(folder.path(), "max_size_mib = 1", Arc::new(Mutex::new(now)));
     let old = (0..1500).flat_map(|n| expiry(&format!("old{n}"), now - 2 * DAY));
-    agent.send(Input::History(old.chain(expiry("new", now - DAY / 4)).collect()));
+    agent.sink().send(Input::History(old.chain(expiry("new", now - DAY / 4)).collect()));
     commit(&agent);
     agent.stop().unwrap();
     assert_eq!(servers(&agent.report()), ["new"]);
@@ -94,12 +96,12 @@ fn a_stuck_pipeline_still_gives_its_report_and_is_called_stuck() {
     let folder = tempfile::tempdir().unwrap();
     let time = Arc::new(Mutex::new(crate::now()));
     let agent = start_at(folder.path(), "", time.clone());
-    assert_eq!(agent.vitals().problems, [""; 0]);
+    assert_eq!(agent.status().problems, [""; 0]);
 
     // Its last look was a minute ago, and it hangs when it next asks the time.
     *time.lock().unwrap() = crate::now() - Duration::from_secs(60);
     let deadline = Instant::now() + Duration::from_secs(60);
-    while agent.vitals().problems.is_empty() && Instant::now() < deadline {
+    while agent.status().problems.is_empty() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(10));
     }
     let hang = time.lock().unwrap();

@@ -9,24 +9,30 @@ use nix::unistd::{Gid, Group};
 use regionwatch_engine::Settings;
 use regionwatch_patterns::{Catalogue, ReadOptions, Time};
 
-use super::Options;
-use crate::config::Config;
-use crate::input::tail::Places;
-use crate::serve::http::Access;
+use super::{Access, Config};
 
 pub struct Setup {
     pub config: Config,
     pub catalogue: Arc<Catalogue>,
     pub zone: TimeZone,
     pub node: String,
-    pub(super) settings: Settings,
-    pub(super) group: Option<Gid>,
+    pub(crate) settings: Settings,
+    pub(crate) group: Option<Gid>,
     /// None without a listener.
     pub(crate) http: Option<Arc<Access>>,
 }
 
 impl Setup {
-    pub fn load(config: Config, options: &Options) -> anyhow::Result<Setup> {
+    pub fn load(config: Config) -> anyhow::Result<Setup> {
+        Setup::read(config, true)
+    }
+
+    /// For an agent that listens nowhere and sends nothing, whose user may not read the secrets.
+    pub fn without_secrets(config: Config) -> anyhow::Result<Setup> {
+        Setup::read(config, false)
+    }
+
+    fn read(config: Config, is_served: bool) -> anyhow::Result<Setup> {
         let zone = config.zone();
         let settings = Settings {
             threads: 1,
@@ -35,7 +41,6 @@ impl Setup {
             balance: config.balance()?,
             ..Settings::default()
         };
-        let is_served = !options.temporary;
         let http = config.http.listen.filter(|_| is_served).map(|_| Access::load(&config.http));
         let catalogue = config.catalogue()?;
         if is_served {
@@ -54,7 +59,7 @@ impl Setup {
     }
 
     /// Refuses what only a restart can change.
-    pub(super) fn may_follow(&self, old: &Setup) -> anyhow::Result<()> {
+    pub(crate) fn may_follow(&self, old: &Setup) -> anyhow::Result<()> {
         let (new, old) = (&self.config, &old.config);
         for (key, is_same) in [
             ("state_dir", new.state_dir == old.state_dir),
@@ -68,36 +73,6 @@ impl Setup {
 
     pub fn read_options(&self, now: Time) -> ReadOptions {
         ReadOptions { zone: self.zone.clone(), now, host: Some(self.node.clone()) }
-    }
-
-    /// Where to look for logs. `discovered` counts only if the configuration names no paths.
-    pub fn places<'a>(
-        &self,
-        discovered: impl IntoIterator<Item = &'a std::path::PathBuf>,
-    ) -> Places {
-        let absolute = |path: &std::path::PathBuf| {
-            // Collecting the components drops a trailing slash.
-            std::path::absolute(path)
-                .unwrap_or_else(|_| path.clone())
-                .components()
-                .collect::<std::path::PathBuf>()
-        };
-        let mut paths: Vec<_> = match &self.config.logs.paths {
-            Some(paths) => paths.iter().map(absolute).collect(),
-            None => crate::input::tail::usual_patterns()
-                .into_iter()
-                .chain(discovered.into_iter().cloned())
-                .collect(),
-        };
-        paths.extend(crate::host::kernel_file(&self.config));
-        let own_files = glob::Pattern::escape(&absolute(&self.config.state_dir).to_string_lossy());
-        let own_files = ["regionwatch.db*", "regionwatch.sock", "lock", "collector/*"]
-            .map(|name| format!("{own_files}/{name}"));
-        let exclude = self.config.logs.exclude.iter().chain(&own_files);
-        Places {
-            paths,
-            exclude: exclude.filter_map(|text| glob::Pattern::new(text).ok()).collect(),
-        }
     }
 }
 

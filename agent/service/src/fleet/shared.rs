@@ -23,7 +23,7 @@ pub struct Position {
 }
 
 #[derive(Default)]
-pub struct Desk {
+pub struct Shared {
     state: Mutex<State>,
     /// The latest checkpoint, for the broker.
     pub(super) checkpoint: watch::Sender<Option<Arc<Packed>>>,
@@ -34,26 +34,34 @@ pub struct Desk {
 #[derive(Default)]
 pub(super) struct State {
     /// The checkpoint that was on the broker when the lease was won.
-    pub inheritance: Option<Vec<u8>>,
+    pub last_checkpoint: Option<Vec<u8>>,
     /// The last message that the pipeline has taken in.
     pub position: Position,
     pub stepped: Option<Instant>,
     pub silences: Vec<Silence>,
     /// Why the stream cannot be read.
-    pub intake_failure: Option<String>,
+    pub stream_failure: Option<String>,
 
     /// The serial of the last checkpoint that holds an alert, a silence or the like.
-    pub must_share: u64,
+    pub must_upload: u64,
     /// That of the last which the broker has.
-    pub shared: u64,
+    pub uploaded: u64,
     /// No standby can take over before this.
     pub held_until: Option<Instant>,
     /// Failed exchanges with the broker, in a row.
     pub failures: u32,
-    pub is_deposed: bool,
+    pub has_lost_lease: bool,
 }
 
-impl Desk {
+impl Shared {
+    /// `last_checkpoint` is the one that was on the broker when the lease was won.
+    pub fn new(last_checkpoint: Option<Vec<u8>>) -> Shared {
+        Shared {
+            state: Mutex::new(State { last_checkpoint, ..State::default() }),
+            ..Shared::default()
+        }
+    }
+
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         super::locked(&self.state)
     }
@@ -63,13 +71,18 @@ impl Desk {
     pub fn may_send(&self) -> bool {
         let state = self.state();
         let is_held = state.held_until.is_some_and(|until| Instant::now() < until);
-        !state.is_deposed
-            && (is_held && state.shared >= state.must_share || state.failures >= FAILURES)
+        !state.has_lost_lease
+            && (is_held && state.uploaded >= state.must_upload || state.failures >= FAILURES)
     }
 
-    pub fn is_shared(&self) -> bool {
+    /// The last message that the pipeline has taken in.
+    pub fn position(&self) -> Position {
+        self.state().position
+    }
+
+    pub fn is_uploaded(&self) -> bool {
         let state = self.state();
-        state.shared >= state.must_share
+        state.uploaded >= state.must_upload
     }
 
     pub fn is_stuck(&self) -> bool {

@@ -13,10 +13,9 @@ use tokio::sync::oneshot;
 
 use super::broker::{Broker, Purpose};
 use super::collector::{Content, Delivery};
-use super::desk::Position;
+use super::shared::Position;
 use super::wire::{self, Reply};
-use super::{Desk, News, draw_id};
-use crate::agent::Handle;
+use super::{Agent, Shared, Update, random_id};
 
 /// Messages asked for at once, which bounds the memory that a backlog takes.
 const PULL: usize = 64;
@@ -27,12 +26,12 @@ const IDLE_SIGNAL: Duration = Duration::from_secs(2);
 const NOBODY: &str = "unknown";
 
 /// Reads the stream until it is dropped.
-pub async fn read_stream(broker: &Broker, desk: &Desk, agent: &Handle) {
+pub async fn read_stream(broker: &Broker, shared: &Shared, agent: &impl Agent) {
     loop {
-        let opened = open(broker, desk).await;
-        desk.state().intake_failure = opened.as_ref().err().map(|error| broker.explain(error));
+        let opened = open(broker, shared).await;
+        shared.state().stream_failure = opened.as_ref().err().map(|error| broker.explain(error));
         if let Ok((stream, consumer)) = opened {
-            if let Err(error) = consume(broker, &consumer, desk, agent).await {
+            if let Err(error) = consume(broker, &consumer, shared, agent).await {
                 tracing::info!("opening the stream again: {error}");
             }
             let name = consumer.cached_info().name.clone();
@@ -44,7 +43,7 @@ pub async fn read_stream(broker: &Broker, desk: &Desk, agent: &Handle) {
 
 /// The collector's own position is the one that counts, so each attempt makes a new consumer
 /// there. Nothing waits for the broker to give up on what an earlier one left unacknowledged.
-async fn open(broker: &Broker, desk: &Desk) -> anyhow::Result<(Stream, PullConsumer)> {
+async fn open(broker: &Broker, shared: &Shared) -> anyhow::Result<(Stream, PullConsumer)> {
     broker.require_connection()?;
     let config = stream::Config {
         name: broker.store_name(),
@@ -55,13 +54,13 @@ async fn open(broker: &Broker, desk: &Desk) -> anyhow::Result<(Stream, PullConsu
         ..Default::default()
     };
     let stream = broker.jetstream.get_or_create_stream(config).await?;
-    let position = desk.state().position;
-    let deliver_policy = match holds_place(&stream, position).await? {
+    let position = shared.position();
+    let deliver_policy = match has_position(&stream, position).await? {
         true => DeliverPolicy::ByStartSequence { start_sequence: position.sequence + 1 },
         false => DeliverPolicy::All,
     };
     let config = pull::Config {
-        name: Some(format!("collector-{:x}", draw_id())),
+        name: Some(format!("collector-{:x}", random_id())),
         deliver_policy,
         ack_policy: AckPolicy::All,
         // Reading goes on while a commit is awaited.
@@ -77,7 +76,7 @@ async fn open(broker: &Broker, desk: &Desk) -> anyhow::Result<(Stream, PullConsu
 
 /// False if the broker has lost messages and numbered others in their place. The stream is then
 /// read from its start, and the edges' own numbers show what is new.
-async fn holds_place(stream: &Stream, position: Position) -> anyhow::Result<bool> {
+async fn has_position(stream: &Stream, position: Position) -> anyhow::Result<bool> {
     let state = &stream.cached_info().state;
     if position.sequence > state.last_sequence || position.sequence < state.first_sequence.max(1) {
         return Ok(false);
@@ -92,18 +91,18 @@ async fn holds_place(stream: &Stream, position: Position) -> anyhow::Result<bool
 async fn consume(
     broker: &Broker,
     consumer: &PullConsumer,
-    desk: &Desk,
-    agent: &Handle,
+    shared: &Shared,
+    agent: &impl Agent,
 ) -> anyhow::Result<()> {
     let pull = consumer.stream().max_messages_per_batch(PULL);
     let pull = pull.heartbeat(IDLE_SIGNAL).expires(5 * IDLE_SIGNAL).messages().await?;
     let mut groups = pull.ready_chunks(PULL);
-    let mut committed = desk.committed.subscribe();
+    let mut committed = shared.committed.subscribe();
     // The last message of each group. To acknowledge one is to acknowledge all before it.
     let mut unacknowledged: VecDeque<(Position, Subject)> = VecDeque::new();
     let mut count = 0;
     if consumer.cached_info().num_pending == 0 {
-        hand_in(agent, Vec::new(), true).await?;
+        deliver(agent, Vec::new(), true).await?;
     }
     loop {
         tokio::select! {
@@ -118,7 +117,7 @@ async fn consume(
                 }
                 let Some((position, reply, is_last)) = last else { continue };
                 unacknowledged.push_back((position, reply));
-                hand_in(agent, deliveries, is_last).await?;
+                deliver(agent, deliveries, is_last).await?;
             }
             _ = committed.changed() => {
                 let position = *committed.borrow_and_update();
@@ -141,9 +140,13 @@ fn place(message: &jetstream::Message, count: u64) -> anyhow::Result<(Position, 
 }
 
 /// Waits until the pipeline has them, so that the rest stays with the broker.
-async fn hand_in(agent: &Handle, deliveries: Vec<Delivery>, is_last: bool) -> anyhow::Result<()> {
+async fn deliver(
+    agent: &impl Agent,
+    deliveries: Vec<Delivery>,
+    is_last: bool,
+) -> anyhow::Result<()> {
     let (taken, wait) = oneshot::channel();
-    agent.tell(News::Deliveries { deliveries, is_last, taken });
+    agent.update(Update::Deliveries { deliveries, is_last, taken });
     wait.await.context("the collector has stopped")
 }
 
@@ -159,7 +162,11 @@ fn delivery(broker: &Broker, message: &Message, position: Position) -> Delivery 
 
 /// Hears and answers heartbeats until it is dropped. They pass by the stream, so a backlog there
 /// makes no edge look silent.
-pub async fn answer_beats(broker: &Broker, desk: &Desk, agent: &Handle) -> anyhow::Result<()> {
+pub async fn answer_beats(
+    broker: &Broker,
+    shared: &Shared,
+    agent: &impl Agent,
+) -> anyhow::Result<()> {
     let mut beats = broker.client.subscribe(broker.subject(Purpose::Beats, ">")).await?;
     while let Some(message) = beats.next().await {
         let Some(node) = broker.sender(Purpose::Beats, &message.subject) else { continue };
@@ -168,17 +175,17 @@ pub async fn answer_beats(broker: &Broker, desk: &Desk, agent: &Handle) -> anyho
             let is_its = |server: &String| {
                 same_host(server, node) || beat.hosts.iter().any(|host| same_host(server, host))
             };
-            let state = desk.state();
+            let state = shared.state();
             let silences = (state.silences.iter())
                 .filter(|it| it.incident.is_none() && it.server.as_ref().is_none_or(is_its));
             Reply {
                 collector: broker.node.clone(),
                 time,
-                is_reading: state.intake_failure.is_none(),
+                is_reading: state.stream_failure.is_none(),
                 silences: silences.take(50).cloned().collect(),
             }
         });
-        agent.tell(News::Beat { node: node.to_owned(), beat, time });
+        agent.update(Update::Beat { node: node.to_owned(), beat, time });
         let inbox = message.reply.clone().filter(|inbox| broker.is_inbox_of(node, inbox));
         if let Some((inbox, reply)) = inbox.zip(reply) {
             broker.client.publish(inbox, wire::encode(&reply).into()).await?;

@@ -3,37 +3,35 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flate2::read::GzDecoder;
-use regionwatch_engine::report::{Report, ServerState};
+use regionwatch_engine::report::{Incident, Report, ServerState};
 use regionwatch_engine::{Engine, Settings, State};
 use regionwatch_patterns::{Catalogue, Time, short_host};
-use rusqlite::Connection;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::collector::{Content, Delivery};
-use super::desk::Position;
-use super::wire::Reply;
-use super::*;
+use crate::agent::saved::{MIGRATIONS, Saved};
 use crate::config::Config;
-use crate::outbox::{Outbox, Stored};
-use crate::store::{self, Store};
+use crate::fleet::{Collector, Content, Delivery, Edge, Shared};
+use crate::outbox::Outbox;
+use crate::store::Store;
 
 const EDGE: &str = "m1.example.com";
 /// 2024-05-01 16:01 UTC, just after the edge's last stop.
 const NOW: Time = Time(1_714_579_260_000);
 
-pub(super) fn fixture(name: &str) -> Vec<u8> {
+fn fixture(name: &str) -> Vec<u8> {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/format-1");
     std::fs::read(format!("{folder}/{name}")).unwrap()
 }
 
-fn open<T>(name: &str, load: fn(&Connection) -> anyhow::Result<T>) -> (T, Store, TempDir) {
+fn open(name: &str) -> (Saved, Store, TempDir) {
     let (folder, mut bytes) = (tempfile::tempdir().unwrap(), Vec::new());
     GzDecoder::new(&fixture(name)[..]).read_to_end(&mut bytes).unwrap();
     std::fs::write(folder.path().join("regionwatch.db"), bytes).unwrap();
-    let (store, loaded) = Store::open(folder.path(), load).unwrap();
+    let (store, loaded) = Store::open(folder.path(), MIGRATIONS, Saved::read).unwrap();
     (loaded.expect("it was set aside as damaged"), store, folder)
 }
 
@@ -52,13 +50,13 @@ fn restore(state: State) -> Engine {
 
 /// The messages that wait in the edge's spool, as a collector receives them.
 fn spooled() -> Vec<Delivery> {
-    let (mut spool, store, _folder) = open("edge.db.gz", Spool::read);
-    let deliver = |parcel: spool::Parcel| Delivery {
-        position: Position::default(),
+    let (Saved { mut spool, .. }, store, _folder) = open("edge.db.gz");
+    let messages = spool.hand_out(store.reader(), false);
+    Vec::from_iter(messages.iter().map(|message| Delivery {
+        position: Default::default(),
         node: EDGE.into(),
-        content: Content::decode(EDGE, &parcel.body, parcel.number - 1, None),
-    };
-    spool.hand_out(store.reader(), false).into_iter().map(deliver).collect()
+        content: Content::decode(EDGE, &message.body, message.number - 1, None),
+    }))
 }
 
 /// Each as its host, id and state, and who acknowledged it.
@@ -80,11 +78,13 @@ fn live_servers(report: &Report) -> Vec<(&str, u64)> {
     live.map(|it| (short_host(&it.name), it.regions)).collect()
 }
 
-fn assert_collector_goes_on(mut state: State, mut stored: Stored, saved: Saved, desk: Desk) {
-    let desk = Arc::new(desk);
-    let mut collector = Collector::open(&config(), desk.clone(), saved, &mut state, &mut stored);
-    let (mut engine, mut outbox) = (restore(state), Outbox::new(config(), stored));
-    assert_eq!(desk.state().position.sequence, 5);
+fn assert_collector_goes_on(saved: Saved, checkpoint: Option<Vec<u8>>) {
+    let Saved { mut engine, mut outbox, collector, .. } = saved;
+    let shared = Arc::new(Shared::new(checkpoint));
+    let mut collector =
+        Collector::open(&config(), shared.clone(), collector, &mut engine, &mut outbox);
+    let (mut engine, mut outbox) = (restore(engine), Outbox::new(config(), outbox));
+    assert_eq!(shared.position().sequence, 5);
     let edges = collector.status(NOW).edges;
     assert_eq!(Vec::from_iter(edges.iter().map(|it| &it.node)), [EDGE, "mon1.example.com"]);
     let silences = Vec::from_iter(outbox.alerter.silences.active(NOW).map(|it| &it.family));
@@ -113,44 +113,28 @@ fn assert_collector_goes_on(mut state: State, mut stored: Stored, saved: Saved, 
 
 #[test]
 fn a_standby_goes_on_from_the_checkpoint_and_the_spool() {
-    let desk = Desk::default();
-    desk.state().inheritance = Some(fixture("checkpoint.json.gz"));
-    assert_collector_goes_on(State::default(), Stored::default(), Saved::default(), desk);
+    assert_collector_goes_on(Saved::default(), Some(fixture("checkpoint.json.gz")));
 }
 
 #[test]
 fn a_collector_goes_on_from_its_own_store_and_the_spool() {
-    let ((state, stored, saved), ..) = open("collector.db.gz", |store| {
-        Ok((store::get(store, "engine")?.unwrap(), Stored::read(store)?, Saved::read(store)?))
-    });
-    assert_collector_goes_on(state, stored, saved, Desk::default());
+    assert_collector_goes_on(open("collector.db.gz").0, None);
 }
 
 #[test]
 fn an_edge_keeps_its_spool_its_own_findings_and_the_collectors_silences() {
-    let ((state, spool), store, _folder) = open("edge.db.gz", |store| {
-        Ok((store::get(store, "engine")?.unwrap(), Spool::read(store)?))
-    });
-    let mut engine = restore(state);
-    let edge = Edge::open(&config(), store.reader(), spool, &mut engine, NOW);
-    assert_eq!((edge.status().spooled, edge.uplink.state().published), (2, 5));
-    assert_eq!(edge.uplink.state().silences[0].id, "s1");
+    let (saved, store, _folder) = open("edge.db.gz");
+    let mut engine = restore(saved.engine);
+    let edge = Edge::open(&config(), store.reader(), saved.spool, &mut engine, NOW);
+    assert_eq!((edge.status().spooled, edge.spool.marks.published), (2, 5));
     let report = engine.report(Some(NOW));
     assert_eq!((expired_leases(&report), live_servers(&report)), (5, vec![("rs5", 10)]));
-}
 
-#[test]
-fn heartbeats_and_their_replies_keep_every_field() {
-    let (beat, reply) = (fixture("heartbeat.json"), fixture("heartbeat-reply.json"));
-    let again = [
-        wire::encode(&wire::read_beat(&beat, EDGE).unwrap()),
-        wire::encode(&wire::decode::<Reply>(&reply).unwrap()),
-    ];
-    for (released, again) in [beat, reply].iter().zip(again) {
-        let [released, again] = [released, &again]
-            .map(|it| serde_json::from_slice::<serde_json::Value>(it).unwrap()["body"].take());
-        for (name, value) in released.as_object().unwrap() {
-            assert_eq!(again[name], *value, "{name}");
-        }
-    }
+    // Cut off, it would send the abort since its last contact, but not what is silenced.
+    let unsent = |incidents: &[Incident]| edge.unsent(incidents, Duration::ZERO, NOW);
+    let mut since_contact = unsent(&report.incidents);
+    since_contact.retain(|it| short_host(&it.servers[0]) == "rs4");
+    assert_eq!(since_contact.len(), 1);
+    since_contact[0].families = vec!["compaction-backlog".into()];
+    assert_eq!(unsent(&since_contact), []);
 }

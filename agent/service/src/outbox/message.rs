@@ -12,7 +12,7 @@ const LONGEST_SUBJECT: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Letter {
+pub struct Message {
     pub notification: Notification,
     pub cluster: Option<String>,
     /// The host of the agent that raised it.
@@ -21,8 +21,8 @@ pub struct Letter {
     pub load: Option<String>,
 }
 
-impl Letter {
-    pub fn new(mut notification: Notification, report: &Report, node: String) -> Letter {
+impl Message {
+    pub fn new(mut notification: Notification, report: &Report, node: String) -> Message {
         for notice in &mut notification.notices {
             // The cause is at one end of a long timeline, and the outcome at the other.
             let steps = &mut notice.incident.timeline;
@@ -36,7 +36,7 @@ impl Letter {
                 }
             }
         }
-        Letter { notification, cluster: report.cluster.clone(), node, load: load(report) }
+        Message { notification, cluster: report.cluster.clone(), node, load: load(report) }
     }
 
     pub fn is_open(&self) -> bool {

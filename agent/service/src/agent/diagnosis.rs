@@ -1,0 +1,45 @@
+//! The engine, and how often a new report can be afforded.
+
+use std::time::Duration;
+
+use regionwatch_engine::Engine;
+use regionwatch_engine::cluster::Capacity;
+
+use super::throttle::Throttle;
+use crate::config::Setup;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub struct Diagnosis {
+    pub engine: Engine,
+    pub next_report: Throttle,
+    /// How long the last report took.
+    took: Duration,
+}
+
+impl Diagnosis {
+    pub fn new(engine: Engine) -> Diagnosis {
+        Diagnosis { engine, next_report: Throttle::default(), took: Duration::ZERO }
+    }
+
+    pub fn reconfigure(&mut self, setup: &Setup) {
+        self.engine.reconfigure(setup.catalogue.clone(), setup.settings.clone());
+        self.next_report.at_once();
+    }
+
+    pub fn set_capacity(&mut self, rules: Capacity) {
+        let mut settings = self.engine.settings().clone();
+        settings.balance.capacity = Some(rules);
+        self.engine.reconfigure(self.engine.catalogue().clone(), settings);
+        self.next_report.within(Duration::ZERO);
+    }
+
+    /// Spends at most a tenth of a core when busy, and a two-thousandth when nothing happens.
+    pub fn reported(&mut self, took: Duration) {
+        // The lesser of two timings, since on a busy host one may be mostly waiting.
+        let cost = std::mem::replace(&mut self.took, took).min(took);
+        // However slow it gets, it leaves most of the time for reading.
+        let gap = (cost * 10).clamp(SECOND / 50, 2 * SECOND).max(cost * 3);
+        self.next_report.done(gap, (cost * 2000).clamp(SECOND, 10 * SECOND));
+    }
+}
