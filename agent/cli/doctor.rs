@@ -56,6 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut lines = Vec::new();
     if !args.no_host {
         lines.extend(audit::check_host(&doctor::inspect_host()));
+        lines.extend(audit::check_folders(&site, &doctor::inspect_folder));
     }
     lines.extend(audit::check_settings(&site, &cluster));
 

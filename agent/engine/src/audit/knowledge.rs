@@ -37,6 +37,7 @@ pub(super) struct Limits {
     pub most_buffered_mib: f64,
     pub most_heap_share: f64,
     pub least_tasks: u64,
+    pub most_checkpoint_periods: u32,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +72,10 @@ struct Wording {
     status: Status,
     text: String,
     fix: Option<String>,
+}
+
+pub(super) fn keys(setting: &str) -> &'static [String] {
+    &KNOWLEDGE.settings[setting].keys
 }
 
 /// The line for an outcome of a check, with its placeholders filled.

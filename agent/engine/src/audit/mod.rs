@@ -1,5 +1,6 @@
 //! The checks behind `regionwatch doctor`. Their limits and words are in `knowledge.toml`.
 
+mod hadoop;
 mod host;
 mod knowledge;
 mod settings;
@@ -7,8 +8,11 @@ mod site;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
+pub use hadoop::{Folder, InspectFolder};
 pub use host::{Host, Process, Swap};
 pub use site::Site;
 
@@ -48,7 +52,12 @@ pub struct Cluster {
 }
 
 pub fn check_host(host: &Host) -> Vec<Line> {
-    host::check(host)
+    without_repeats(host::check(host))
+}
+
+/// Checks those of the folders named in `site` that are on this host.
+pub fn check_folders(site: &Site, inspect: InspectFolder) -> Vec<Line> {
+    without_repeats(hadoop::check_folders(site, inspect))
 }
 
 pub fn check_settings(site: &Site, cluster: &Cluster) -> Vec<Line> {
@@ -57,5 +66,22 @@ pub fn check_settings(site: &Site, cluster: &Cluster) -> Vec<Line> {
         lines.push(knowledge::say("site-file", "missing", &[]));
     }
     lines.extend(settings::check(site, cluster));
+    lines.extend(hadoop::check(site, cluster));
+    without_repeats(lines)
+}
+
+/// Keeps the first of the lines that say the same, with their number.
+fn without_repeats(mut lines: Vec<Line>) -> Vec<Line> {
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    lines.retain(|line| {
+        let count = counts.entry(line.message.clone()).or_default();
+        *count += 1;
+        *count == 1
+    });
+    for line in lines.iter_mut().filter(|line| line.status != Status::Pass) {
+        if let count @ 2.. = counts[&line.message] {
+            line.message += &format!(" ({count} times)");
+        }
+    }
     lines
 }

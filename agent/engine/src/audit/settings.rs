@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use regionwatch_patterns::{host_of, is_loopback};
 
-use super::knowledge::{KNOWLEDGE, say};
+use super::knowledge::{KNOWLEDGE, keys, say};
 use super::site::Property;
 use super::{Cluster, Line, Site};
 use crate::diagnosis::is_before;
@@ -51,10 +51,6 @@ fn version(version: Option<&str>) -> Line {
         ),
         None => say("version", "fine", &[("version", &version)]),
     }
-}
-
-fn keys(setting: &str) -> &'static [String] {
-    &KNOWLEDGE.settings[setting].keys
 }
 
 struct Checker<'a> {
@@ -172,8 +168,14 @@ impl Checker<'_> {
     }
 
     fn scanner_caching(&mut self) -> Option<()> {
-        let setting = if self.is_older_than("0.95") { "old_lease" } else { "lease" };
+        // Until 0.99, the old name wins over the new.
+        let old = self.get("old_lease");
+        let reads_old = self.is_older_than("0.95") || old.is_some() && self.is_older_than("0.99");
+        let setting = if reads_old { "old_lease" } else { "lease" };
         let lease = self.number(setting)?;
+        if old.is_some_and(|old| old.value != lease.to_string()) && !reads_old {
+            self.add(say("scanner-caching", "old-name", &[("lease", &lease)]), &["old_lease"]);
+        }
         if let Some(rpc) = self.number("rpc_timeout").filter(|rpc| (1.0..lease).contains(rpc)) {
             let line = say("scanner-caching", "rpc-shorter", &[("rpc", &rpc), ("lease", &lease)]);
             self.add(line, &["rpc_timeout", setting]);

@@ -1,5 +1,6 @@
 //! Hadoop's XML configuration files, read by Hadoop's rules: a later value wins unless the earlier
-//! is final, `xi:include` pulls a file in, and `${name}` stands for another value.
+//! is final, `xi:include` pulls a file in, and `${name}` stands for another value. ZooKeeper's
+//! `zoo.cfg` is read beside them.
 
 use std::collections::HashMap;
 use std::io;
@@ -103,6 +104,13 @@ impl Site {
         })
     }
 
+    /// Those whose keys start with `prefix`, in the order of their keys.
+    pub(super) fn all_under(&self, prefix: &str) -> Vec<Property> {
+        let mut keys: Vec<_> = self.properties.keys().filter(|it| it.starts_with(prefix)).collect();
+        keys.sort();
+        keys.into_iter().filter_map(|key| self.get(std::slice::from_ref(key))).collect()
+    }
+
     pub(super) fn has_key_under(&self, prefix: &str) -> bool {
         self.properties.keys().any(|key| key.starts_with(prefix))
     }
@@ -134,6 +142,10 @@ impl Loader<'_> {
             return Err(format!("{} is larger than the limit of 4 MiB", path.display()));
         }
         let text = &text.replace("\r\n", "\n").replace('\r', "\n");
+        if path.extension().is_some_and(|extension| extension == "cfg") {
+            self.zoo_cfg(path, text);
+            return Ok(());
+        }
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
         let source = Source { path, line_starts };
         let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
@@ -156,6 +168,16 @@ impl Loader<'_> {
             return Err(format!("{place}: the outermost element is <{name}>, not <configuration>"));
         }
         self.element(&source, root, 0)
+    }
+
+    fn zoo_cfg(&mut self, path: &Path, text: &str) {
+        for (line, number) in text.lines().map(str::trim).zip(1..) {
+            if let Some((key, value)) = line.split_once('=').filter(|_| !line.starts_with('#')) {
+                let (key, value) = (key.trim().to_owned(), value.trim().to_owned());
+                let place = format!("{}:{number}", path.display());
+                self.properties.push(Property { key, value, place, is_final: false });
+            }
+        }
     }
 
     fn element(&mut self, source: &Source, node: Node, depth: usize) -> Result<(), String> {

@@ -204,3 +204,67 @@ fn each_fault_of_a_host_gives_its_line() {
         assert_faults(check_host(&host), wanted);
     }
 }
+
+#[test]
+fn the_old_name_of_the_lease_counts_only_where_servers_read_it() {
+    let settings = [
+        ("hbase.client.scanner.caching", "1000"),
+        ("hbase.regionserver.lease.period", "600000"),
+        ("hbase.rpc.timeout", "600000"),
+    ];
+    assert_faults(audit("a.xml", &settings, "0.98.24"), &[]);
+    let wanted = ["the scanner lease is 60000 ms", "caching to 600 or less"];
+    assert_faults(audit("a.xml", &settings, "2.5.11"), &wanted);
+}
+
+#[test]
+fn a_repeated_warning_is_said_once() {
+    let body = configuration(&"<setting/>\n".repeat(40));
+    let wanted = ["a.xml:2: <setting> is not a property, so it is ignored (40 times)"];
+    assert_faults(audit_files(&[("a.xml", &body)], "2.6.1"), &wanted);
+}
+
+#[test]
+fn zookeeper_needs_an_odd_number_of_voters_that_sync() {
+    let audit = |text: &str| audit_files(&[("zoo.cfg", text)], "2.6.1");
+    let two = "dataDir = /var/zk\r\nserver.1=a:2888:3888\r\nserver.2=b:2888:3888\r\n";
+    assert_faults(audit(&format!("{two}server.3=c:2888:3888\n#forceSync=no")), &[]);
+    let observed = format!("{two}server.3=c:2888:3888:observer");
+    assert_faults(audit(&observed), &["zoo.cfg:2: ZooKeeper has 2 members"]);
+    assert_faults(audit("forceSync=no\ndataDir=/tmp/zk"), &["power cut", "Fail storage zoo.cfg:2"]);
+}
+
+#[test]
+fn hdfs_needs_a_journal_quorum_and_fencing_that_works_without_the_old_host() {
+    let audit = |settings: &[(&str, &str)]| audit("hdfs-site.xml", settings, "2.6.1");
+    let journal = ("dfs.namenode.shared.edits.dir.ns1", "qjournal://a:8485;b:8485;c:8485/ns1");
+    let automatic = ("dfs.ha.automatic-failover.enabled.ns1", "true");
+    let fenced = |methods| audit(&[journal, automatic, ("dfs.ha.fencing.methods", methods)]);
+    assert_faults(fenced("sshfence\n shell(/bin/true)"), &[]);
+    assert_faults(fenced("sshfence(hdfs:22)"), &["sshfence is the only"]);
+    assert_faults(audit(&[journal, automatic]), &["Fail failover"]);
+    let single = (journal.0, "qjournal://a:8485/ns1");
+    assert_faults(audit(&[single]), &["the journal has one member", "failover is off"]);
+    assert_faults(audit(&[("ha.zookeeper.quorum", "a:2181,b:2181")]), &["has 2 members"]);
+    assert_faults(audit(&[("dfs.replication", "7")]), &["set dfs.replication to 6"]);
+    assert_faults(audit(&[("dfs.namenode.name.dir", "file:///tmp/nn")]), &["holds /tmp/nn,"]);
+}
+
+#[test]
+fn folders_on_this_host_are_checked_for_shared_disks_and_old_checkpoints() {
+    let audit = |period: &str, name_device: u64| {
+        let body = property("dfs.namenode.name.dir", "file:///nn")
+            + &property("dfs.journalnode.edits.dir", "/elsewhere")
+            + &property("dfs.datanode.data.dir", "[SSD]file:///data/1, /data/2")
+            + &property("dfs.namenode.checkpoint.period", period);
+        let mut site = Site::default();
+        site.add(Path::new("hdfs-site.xml"), &|_| Ok(configuration(&body))).unwrap();
+        check_folders(&site, &|path| {
+            let devices = [("/nn", name_device), ("/data/1", 1), ("/data/2", 2)];
+            let (_, device) = devices.into_iter().find(|(name, _)| Path::new(name) == path)?;
+            Some(Folder { device, image_age: Some(std::time::Duration::from_secs(4 * 3600)) })
+        })
+    };
+    assert_faults(audit("2h", 3), &[]);
+    assert_faults(audit("3600", 1), &["with the DataNode's /data/1", "the last checkpoint is 4"]);
+}

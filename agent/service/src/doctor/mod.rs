@@ -2,17 +2,25 @@
 
 mod host;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use regex::Regex;
+use regionwatch_engine::audit::Folder;
 
 pub use host::inspect_host;
 
 /// In the order in which a job that uses HBase loads them.
-const SITE_FILES: [&str; 5] =
-    ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "mapred-site.xml", "hbase-site.xml"];
+const SITE_FILES: [&str; 6] = [
+    "core-site.xml",
+    "hdfs-site.xml",
+    "yarn-site.xml",
+    "mapred-site.xml",
+    "hbase-site.xml",
+    "zoo.cfg",
+];
 const WORKER_FILES: [&str; 3] = ["workers", "slaves", "regionservers"];
 const HBASE_HOMES: [&str; 5] = [
     "/usr/lib/hbase",
@@ -36,7 +44,8 @@ pub fn site_files(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
         let hbase = usual_folders("HBASE", HBASE_HOMES.map(|home| format!("{home}/conf")).into());
         let hadoop =
             usual_folders("HADOOP", vec!["/opt/hadoop".into(), "/usr/local/hadoop".into()]);
-        for folders in [hadoop, hbase] {
+        let zookeeper = usual_folders("ZOOKEEPER", vec!["/opt/zookeeper".into()]);
+        for folders in [hadoop, hbase, zookeeper] {
             let mut found = folders.iter().map(|folder| site_files_in(folder));
             files.extend(found.find(|found| !found.is_empty()).unwrap_or_default());
         }
@@ -62,6 +71,15 @@ fn site_files_in(folder: &Path) -> Vec<PathBuf> {
         files.filter(|file| file.exists()).collect()
     };
     ["", "conf", "etc/hadoop"].into_iter().map(inside).find(|f| !f.is_empty()).unwrap_or_default()
+}
+
+pub fn inspect_folder(path: &Path) -> Option<Folder> {
+    let is_image =
+        |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("fsimage_");
+    let images =
+        fs::read_dir(path.join("current")).into_iter().flatten().flatten().filter(is_image);
+    let ages = images.filter_map(|image| image.metadata().ok()?.modified().ok()?.elapsed().ok());
+    Some(Folder { device: path.metadata().ok()?.dev(), image_age: ages.min() })
 }
 
 /// How many hosts the start scripts' list beside these files names.
