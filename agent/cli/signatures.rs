@@ -105,13 +105,14 @@ fn show(catalogue: &Catalogue, id: &str) -> anyhow::Result<()> {
     println!("Source     {}", catalogue.user_file_of(id).unwrap_or("built in"));
     println!("\n{}", textwrap::fill(&plain(&signature.explanation), 100));
     let advice = signature.advice.iter().map(|advice| {
-        let text = versions(advice) + &plain(advice.text());
+        let text = conditions(advice) + &plain(advice.text());
         textwrap::fill(
             &text,
             textwrap::Options::new(98).initial_indent("- ").subsequent_indent("  "),
         )
     });
     section("What to do", advice);
+    section("Logged by", signature.source.iter().cloned());
     section("Patterns", signature.patterns.iter().cloned());
     section("Unless", signature.unless.iter().cloned());
     section("Matches", signature.matches.iter().map(|sample| sample.text().to_owned()));
@@ -151,11 +152,16 @@ fn trigger(signature: &Signature) -> String {
     }
 }
 
-fn versions(advice: &Advice) -> String {
-    let Advice::ForVersions { since, before, .. } = advice else { return String::new() };
+fn conditions(advice: &Advice) -> String {
+    let Advice::Only { since, before, roles, .. } = advice else { return String::new() };
+    let roles = Vec::from_iter(roles.iter().map(|role| role.as_str())).join(", ");
+    let roles = if roles.is_empty() { roles } else { format!("For {roles}: ") };
+    if since.is_none() && before.is_none() {
+        return roles;
+    }
     let since = since.iter().map(|version| format!(" from {version}"));
     let before = before.iter().map(|version| format!(" before {version}"));
-    format!("HBase{}: ", since.chain(before).collect::<String>())
+    format!("{roles}HBase{}: ", since.chain(before).collect::<String>())
 }
 
 /// Wording with `<name>` in place of each `{name|fallback}`.

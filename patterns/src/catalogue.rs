@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::common_fields::{CommonField, CommonFields};
 use crate::search::{Pattern, Prefilter};
 use crate::spread::spread;
-use crate::{Daemon, Fact, Link, Note, Signature};
+use crate::{Component, Daemon, Fact, Link, Note, Role, Signature};
 
 static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
 
@@ -30,6 +30,9 @@ struct File {
     field: Vec<CommonField>,
     link: Vec<Link>,
     note: Vec<Note>,
+    role: Vec<Role>,
+    component: Vec<Component>,
+    uninformative: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -70,6 +73,9 @@ pub struct Catalogue {
     by_id: HashMap<String, usize>,
     links: Vec<Link>,
     notes: Vec<Note>,
+    roles: Vec<Role>,
+    components: Vec<Component>,
+    uninformative: Vec<String>,
 }
 
 impl Catalogue {
@@ -140,6 +146,24 @@ impl Catalogue {
         &self.notes
     }
 
+    pub fn roles(&self) -> &[Role] {
+        &self.roles
+    }
+
+    pub fn role(&self, name: Daemon) -> Option<&Role> {
+        self.roles.iter().find(|role| role.name == name)
+    }
+
+    /// The more specific first.
+    pub fn components(&self) -> &[Component] {
+        &self.components
+    }
+
+    /// Whether an exception only says that something else failed first.
+    pub fn is_uninformative(&self, exception: &str) -> bool {
+        self.uninformative.iter().any(|text| exception.contains(text))
+    }
+
     /// The TOML of a built-in rule, for a user to copy and change.
     pub fn built_in_source(id: &str) -> Option<String> {
         let id_line = format!("\nid = \"{id}\"\n");
@@ -169,6 +193,13 @@ impl Rule {
         }
     }
 
+    pub fn is_anchored(&self) -> bool {
+        match &self.entry {
+            Entry::Signature(signature) => signature.anchored,
+            Entry::Fact(fact) => fact.anchored,
+        }
+    }
+
     pub fn verify(&self) -> Result<(), CatalogueError> {
         self.patterns
             .iter()
@@ -189,6 +220,9 @@ struct Draft {
     common_fields: Vec<CommonField>,
     links: Vec<Link>,
     notes: Vec<Note>,
+    roles: Vec<Role>,
+    components: Vec<Component>,
+    uninformative: Vec<String>,
 }
 
 impl Draft {
@@ -222,6 +256,10 @@ impl Draft {
         }
         self.links.extend(file.link);
         self.notes.extend(file.note);
+        self.roles.retain(|old| file.role.iter().all(|new| new.name != old.name));
+        self.roles.extend(file.role);
+        self.components.extend(file.component);
+        self.uninformative.extend(file.uninformative);
         Ok(())
     }
 
@@ -253,7 +291,8 @@ impl Draft {
     }
 
     fn finish(self, threads: usize) -> Result<Catalogue, CatalogueError> {
-        let Draft { rules, by_id, common_fields, links, notes } = self;
+        let Draft { rules, by_id, common_fields, links, notes, roles, components, uninformative } =
+            self;
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
         let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
         ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));
@@ -271,6 +310,17 @@ impl Draft {
         }
         let prefilter = Prefilter::new(literals, rules.iter().flat_map(Rule::sample_texts));
         let common_fields = CommonFields::new(&common_fields);
-        Ok(Catalogue { rules, patterns, prefilter, common_fields, by_id, links, notes })
+        Ok(Catalogue {
+            rules,
+            patterns,
+            prefilter,
+            common_fields,
+            by_id,
+            links,
+            notes,
+            roles,
+            components,
+            uninformative,
+        })
     }
 }

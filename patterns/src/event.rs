@@ -72,3 +72,15 @@ pub struct Event {
     /// Empty for facts that are never shown as evidence.
     pub text: String,
 }
+
+impl Event {
+    /// Whether it is a finding, other than an unknown warning, of which healthy logs are full.
+    pub fn is_notable(&self) -> bool {
+        self.is_recognised() || matches!(self.kind, EventKind::Finding(it) if it > Severity::Info)
+    }
+
+    /// Whether it is a finding that a signature knows.
+    pub fn is_recognised(&self) -> bool {
+        matches!(self.kind, EventKind::Finding(_)) && self.rule != crate::UNRECOGNISED
+    }
+}

@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use crate::layout::{self, Stamp};
+use crate::layout;
 use crate::redact::Redacted;
 
 const MAX_LINES: usize = 6;
 const MAX_LINE: usize = 700;
-const MAX_SHAPE: usize = 120;
 
-/// The first lines, the lines that matched and the innermost cause, without stack frames.
+/// The first lines, the lines that matched and the two innermost causes, without stack frames.
 pub(crate) fn of(record: &Redacted, matched: Range<usize>) -> String {
     let mut kept: Vec<(usize, &[u8])> = Vec::with_capacity(MAX_LINES);
-    let mut innermost_cause = None;
+    let (mut causes, mut thrown) = ([None; 2], None);
     for (number, (start, line)) in layout::lines(record.raw()).enumerate() {
         let text = line.trim_ascii();
         let is_matched = start < matched.end && start + line.len() >= matched.start;
@@ -22,10 +21,12 @@ pub(crate) fn of(record: &Redacted, matched: Range<usize>) -> String {
         if number < 3 || is_matched && kept.len() < MAX_LINES - 1 {
             kept.push((start, line));
         } else if text.starts_with(b"Caused by") {
-            innermost_cause = Some((start, line));
+            causes = [causes[1], Some((start, line))];
+        } else if thrown.is_none() && memchr::memmem::find(text, b"Exception: ").is_some() {
+            thrown = Some((start, line));
         }
     }
-    kept.extend(innermost_cause);
+    kept.extend(causes.into_iter().chain([thrown.filter(|_| causes[1].is_none())]).flatten());
     kept.sort_unstable_by_key(|(start, _)| *start);
     let mut excerpt = String::new();
     for (number, (start, line)) in kept.into_iter().enumerate() {
@@ -49,19 +50,4 @@ fn write_line(record: &Redacted, line: Range<usize>, match_start: usize, excerpt
         Some(at) => excerpt.extend([part(0, 200), " ... ", part(at - 100, MAX_LINE - 200), " ..."]),
         None => excerpt.extend([part(0, MAX_LINE), " ..."]),
     }
-}
-
-/// What like messages have in common: the words without digits, after the time and thread.
-pub(crate) fn shape(text: &str) -> String {
-    let line = text.lines().next().unwrap_or_default();
-    let message = Stamp::of_line(line.as_bytes()).and_then(|s| line.get(s.end..)).unwrap_or(line);
-    let thread_end = message.find('[').filter(|at| *at < 12).and_then(|_| message.find("] "));
-    let words = message[thread_end.map_or(0, |at| at + 2)..].split_whitespace();
-    let mut shape = String::new();
-    for word in words.filter(|word| layout::level(word.as_bytes()) != Some(word)).take(9) {
-        let varies = word.contains(|c: char| c.is_ascii_digit() || c == '/');
-        shape.push_str(if varies { "*" } else { word });
-        shape.push(' ');
-    }
-    shape[..shape.floor_char_boundary(MAX_SHAPE)].trim_end().to_owned()
 }

@@ -36,12 +36,30 @@ pub enum FactKind {
     WorkBegan,
     /// The `work` on `region` ended.
     WorkEnded,
-    /// Trouble of the given `family` is over.
+    /// Trouble of the given `family`, or of signatures whose ids start with that, is over.
     Recovered,
     /// The task `attempt` was given to the tracker or node `server`.
     TaskPlaced,
     /// Something about region placement or load, which `change` names.
     Placement,
+    /// The daemon listens on `port`, or its host has the address `own_address`.
+    Listening,
+    /// The daemon will log a signal that ends it, so an exit without one was not asked for.
+    LogsSignals,
+    /// This NameNode or ResourceManager became the active one.
+    Active,
+    /// The daemon is standing by for another.
+    Standby,
+    /// The daemon opened the ZooKeeper `session`.
+    SessionOpened,
+    /// ZooKeeper gave up on the `session`.
+    SessionExpired,
+    /// The `job` ended in `state`. May capture its `name`.
+    JobEnded,
+    /// Somebody changed the cluster. `text` says how, and may hold the captures' placeholders.
+    Change,
+    /// The record only looks alarming, and is never to be quoted as a cause.
+    Harmless,
 }
 
 /// One `[[fact]]` entry. A record yields at most one fact of a kind: the first that matches.
@@ -56,6 +74,9 @@ pub struct Fact {
     /// Logs known to be another daemon's are passed over.
     #[serde(default)]
     pub daemons: Vec<Daemon>,
+    /// A pattern counts only where a message begins, so that quoted text cannot match.
+    #[serde(default)]
+    pub anchored: bool,
     /// Fields to set where the pattern did not capture them.
     #[serde(default)]
     pub set: Fields,

@@ -22,6 +22,12 @@ impl Fields {
         number.ok().filter(|number: &f64| number.is_finite())
     }
 
+    /// Whether its record is worse than `other`'s, or as bad and the only one to give a cause.
+    pub fn tells_more_than(&self, other: &Fields) -> bool {
+        let rank = |fields: &Fields| (fields.number("value"), fields.get("has_cause").is_some());
+        rank(self) > rank(other)
+    }
+
     pub fn set(&mut self, name: &str, value: impl AsRef<str>) {
         let value = value.as_ref().into();
         match self.0.iter_mut().find(|(known, _)| known == name) {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use crate::{Event, EventKind};
+use crate::{Event, EventKind, FactKind};
 
 /// One event never stands for records further apart than this.
 const SPAN: Duration = Duration::from_secs(10);
-/// Past this many events of one rule in a batch, only the server still keeps them apart.
+/// Past this many events of one rule in a batch, only the server and the template still keeps them apart.
 const MAX_DISTINCT: usize = 200;
 
 /// Counts stay exact. Each folded event keeps the text of its first record, or of its worst.
@@ -30,8 +30,11 @@ struct Folded {
 
 impl Folded {
     fn add(&mut self, event: Event) {
-        if matches!(event.kind, EventKind::Fact(_)) {
-            return self.events.push(event);
+        match event.kind {
+            // It has done its work, by keeping its record from being an unknown one.
+            EventKind::Fact(FactKind::Harmless) => return,
+            EventKind::Fact(_) => return self.events.push(event),
+            EventKind::Finding(_) => {}
         }
         let rule = self.distinct.hasher().hash_one(&event.rule);
         let distinct = self.distinct.entry(rule).or_default();
@@ -52,7 +55,7 @@ impl Folded {
         kept.count += event.count;
         kept.last = kept.last.max(event.last);
         kept.time = kept.time.min(event.time);
-        if event.fields.number("value") > kept.fields.number("value") {
+        if event.fields.tells_more_than(&kept.fields) {
             (kept.line, kept.fields, kept.text) = (event.line, event.fields, event.text);
         }
     }
@@ -64,15 +67,15 @@ fn identity(event: &Event, only_server: bool) -> [Option<&str>; 8] {
     let mut names = [
         fields.get("server"),
         fields.get("quoted"),
+        fields.get("shape"),
         fields.get("peer"),
         fields.get("region"),
         fields.get("attempt"),
         fields.get("container"),
         fields.get("job"),
-        fields.get("shape"),
     ];
     if only_server {
-        names[2..].fill(None);
+        names[3..].fill(None);
     }
     names
 }

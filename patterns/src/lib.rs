@@ -9,23 +9,28 @@ mod catalogue;
 mod causes;
 mod checks;
 mod common_fields;
+mod daemon;
 mod event;
 mod excerpt;
 mod fact;
 mod fields;
 mod fold;
 mod head;
+mod header;
 mod layout;
 mod matcher;
 mod names;
 mod origin;
+mod placeholders;
 mod reader;
 mod redact;
 pub mod region;
+mod role;
 mod samples;
 mod search;
 mod signature;
 pub mod spread;
+mod template;
 #[cfg(test)]
 mod tests;
 pub mod threads;
@@ -33,19 +38,24 @@ mod time;
 
 pub use catalogue::{Catalogue, CatalogueError};
 pub use causes::{Confidence, Join, Link, Note, Selection};
+pub use daemon::Daemon;
 pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
 pub use fields::Fields;
 pub use fold::fold_repeats;
 pub use head::FirstStamp;
+pub use header::{Header, Level};
 pub use layout::{Cutter, End, MAX_RECORD, Piece};
 pub use matcher::{Searched, UNRECOGNISED};
 pub use names::{
-    address_of, host_of, is_address, is_loopback, is_server_name, port_of, same_host, short_host,
+    address_of, host_of, is_address, is_localhost, is_loopback, is_server_name, port_of, same_host,
+    short_host,
 };
-pub use origin::{Daemon, Origin};
+pub use origin::Origin;
 pub use reader::{ReadOptions, Reader, ReaderState, Record};
 pub use redact::{clean, redact};
+pub use role::{Component, Role};
 pub use samples::SampleResults;
-pub use signature::{Advice, Check, Measure, Sample, Signature, Trait, Trigger, Unit};
+pub use signature::{Advice, Blames, Check, Measure, Sample, Signature, Trait, Trigger, Unit};
+pub use template::{exception_template, innermost_exception};
 pub use time::{Time, spoken};

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use crate::FactKind::{Placement, TaskPlaced, WorkBegan, WorkEnded};
 use crate::catalogue::{Catalogue, Entry, Numbered};
-use crate::layout::{self, Piece, Stamp};
+use crate::layout::{Piece, Stamp};
 use crate::redact::{Redacted, clean};
 use crate::search::{Found, Pattern, Start};
-use crate::{EventKind, Fields, Severity, Signature, checks, excerpt};
+use crate::{EventKind, Fields, Severity, Signature, checks, excerpt, header, template};
 
 /// The signature that stands for errors which no other rule knows.
 pub const UNRECOGNISED: &str = "unrecognised-errors";
@@ -112,6 +112,9 @@ impl Catalogue {
         let rule = &self.rules[numbered.rule];
         let pattern = &rule.patterns[numbered.index];
         let found = pattern.find(record.raw(), start)?;
+        if rule.is_anchored() && !header::begins_message(record.raw(), found.range().start) {
+            return None;
+        }
         if rule.unless.iter().any(|unless| unless.find(record.raw(), Start::From(0)).is_some()) {
             return None;
         }
@@ -128,18 +131,18 @@ impl Catalogue {
                 (EventKind::Fact(fact.kind), fields, evidence.unwrap_or_default())
             }
             Entry::Signature(signature) => {
-                if signature.id == UNRECOGNISED {
-                    let level = layout::level(layout::first_line(record.raw()));
-                    level.filter(|level| ["ERROR", "FATAL"].contains(level))?;
-                }
                 let mut worst = rate(record, &found, signature);
                 if signature.measure.is_some() && matches!(start, Start::From(_)) {
                     worst = worst_from(worst, record, signature, pattern);
                 }
                 let Rated { range, severity, mut fields } = worst;
-                let kind = EventKind::Finding(severity?);
+                let severity = severity?;
                 let evidence = self.describe(record, signature, range, &mut fields)?;
-                (kind, fields, evidence)
+                let severity = match signature.id == UNRECOGNISED {
+                    true => template::describe(&evidence, &mut fields)?,
+                    false => severity,
+                };
+                (EventKind::Finding(severity), fields, evidence)
             }
         };
         Some(Match { rule: numbered.rule, kind, fields, evidence })
@@ -161,8 +164,9 @@ impl Catalogue {
             Some(evidence) => clean(evidence.as_bytes()),
             None => excerpt::of(record, at),
         };
-        if signature.id == UNRECOGNISED {
-            fields.set("shape", excerpt::shape(&evidence));
+        // Of like records, one that says why speaks for the rest.
+        if template::innermost_exception(&evidence).is_some_and(|it| !self.is_uninformative(it)) {
+            fields.set("has_cause", "yes");
         }
         self.common_fields.fill(&evidence, fields);
         Some(evidence)

@@ -51,6 +51,11 @@ pub fn is_loopback(host: &str) -> bool {
         || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }
 
+/// As `is_loopback`, but for the rest of 127.0.0.0/8, by which hosts on one machine are told apart.
+pub fn is_localhost(host: &str) -> bool {
+    is_loopback(host) && (host.starts_with("127.0.") || !host.starts_with("127."))
+}
+
 /// Whether `name` is a whole `host,port,startcode`.
 pub fn is_server_name(name: &str) -> bool {
     let mut parts = name.split(',').skip(1);

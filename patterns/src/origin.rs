@@ -4,51 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Daemon {
-    Master,
-    RegionServer,
-    ZooKeeper,
-    NameNode,
-    DataNode,
-    JobTracker,
-    TaskTracker,
-    ResourceManager,
-    NodeManager,
-    /// A task, an application master or a client program.
-    Task,
-    Kernel,
-    #[default]
-    #[serde(other)]
-    Unknown,
-}
-
-const DAEMON_WORDS: [(&str, Daemon); 11] = [
-    ("regionserver", Daemon::RegionServer),
-    ("master", Daemon::Master),
-    ("zookeeper", Daemon::ZooKeeper),
-    ("namenode", Daemon::NameNode),
-    ("datanode", Daemon::DataNode),
-    ("jobtracker", Daemon::JobTracker),
-    ("tasktracker", Daemon::TaskTracker),
-    ("resourcemanager", Daemon::ResourceManager),
-    ("nodemanager", Daemon::NodeManager),
-    ("task", Daemon::Task),
-    ("kernel", Daemon::Kernel),
-];
-
-impl Daemon {
-    pub fn as_str(self) -> &'static str {
-        DAEMON_WORDS.iter().find(|(_, daemon)| *daemon == self).map_or("unknown", |(word, _)| word)
-    }
-
-    pub fn from_word(word: &str) -> Option<Daemon> {
-        DAEMON_WORDS.iter().find(|(known, _)| word.eq_ignore_ascii_case(known)).map(|pair| pair.1)
-    }
-}
+use crate::Daemon;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -74,7 +30,7 @@ impl Origin {
             Some(found) => found,
             None if is_task_log(path) => (Daemon::Task, None),
             None if ["kern", "dmesg", "messages"].contains(&stem) => (Daemon::Kernel, None),
-            None => (Daemon::Unknown, None),
+            None => (Daemon::Unknown, host_of_other_daemon(stem)),
         };
         Origin {
             file: path.to_string_lossy().into_owned(),
@@ -115,18 +71,24 @@ fn is_address_tail(stem: &str) -> bool {
 fn daemon_and_host(stem: &str) -> Option<(Daemon, Option<String>)> {
     let words: Vec<&str> = stem.split('-').collect();
     let daemon_at = |at: usize| {
-        let word = words[at].to_ascii_lowercase();
-        let daemon = Daemon::from_word(word.strip_prefix("secondary").unwrap_or(&word))?;
+        let daemon = Daemon::from_word(words[at])?;
         let is_hadoop = ["hadoop", "yarn", "mapred"].contains(&words[0]);
         let is_host = daemon == Daemon::Master && is_hadoop;
-        let is_no_daemon = is_host || matches!(daemon, Daemon::Task | Daemon::Kernel);
-        (!is_no_daemon).then_some((at, daemon))
+        let is_other_gateway = daemon == Daemon::Gateway && words[0] != "hbase";
+        (daemon.is_server() && !is_host && !is_other_gateway).then_some((at, daemon))
     };
     let (at, daemon) = (2..words.len()).chain(0..words.len().min(2)).find_map(daemon_at)?;
     // ZooKeeper's own script writes `zookeeper-<user>-server-<host>`.
     let host_at = words.iter().position(|word| *word == "server" && at == 0).unwrap_or(at) + 1;
     let host = words[host_at..].join("-").to_ascii_lowercase();
     Some((daemon, host.contains(|c: char| c.is_alphabetic() || c == '.').then_some(host)))
+}
+
+/// Hadoop's scripts name every daemon's log `<product>-<user>-<daemon>-<host>`.
+fn host_of_other_daemon(stem: &str) -> Option<String> {
+    let (front, host) = stem.split_once("server-")?;
+    let is_hadoop = ["hadoop-", "yarn-", "mapred-"].iter().any(|it| front.starts_with(it));
+    is_hadoop.then(|| host.to_ascii_lowercase())
 }
 
 fn is_task_log(path: &Path) -> bool {
@@ -156,7 +118,9 @@ mod tests {
             ("hbase-hbase-master-192.0.2.7.log.3", Master, Some("192.0.2.7")),
             ("zookeeper-zk-server-quorum1.out", ZooKeeper, Some("quorum1")),
             ("regionserver.log", RegionServer, None),
-            ("hadoop-hdfs-zkfc-master.log", Unknown, None),
+            ("hadoop-hdfs-zkfc-master.log", Zkfc, Some("master")),
+            ("hbase--thrift2-gw1.log", Gateway, Some("gw1")),
+            ("hadoop-mapred-historyserver-h1.log", Unknown, Some("h1")),
             ("container_17_0001_01_000002/syslog", Task, None),
             ("kern.log.1", Kernel, None),
         ] {

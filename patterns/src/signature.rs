@@ -27,6 +27,18 @@ pub struct Signature {
     /// Logs known to be another daemon's are passed over.
     #[serde(default)]
     pub daemons: Vec<Daemon>,
+    /// A pattern counts only where a message begins, so that quoted text cannot match.
+    #[serde(default)]
+    pub anchored: bool,
+    /// The role that it is about, whoever logs it.
+    pub about: Option<Daemon>,
+    /// It shows a call that failed, so the fault is likelier at the other end.
+    pub blames: Option<Blames>,
+    /// What that says of the other end, to follow its name: "is in safe mode".
+    pub peer_title: Option<String>,
+    /// Who logs it: classes with their versions, or the JVM, the kernel or a script.
+    #[serde(default)]
+    pub source: Vec<String>,
     /// Of the signatures in a family that match one record, the highest wins.
     #[serde(default)]
     pub priority: i32,
@@ -46,6 +58,26 @@ pub struct Signature {
     pub matches: Vec<Sample>,
     #[serde(default)]
     pub rejects: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Blames {
+    /// Whatever listens at the record's `peer`.
+    Peer,
+    /// A process of this role: the `peer`, if the record names one.
+    Role(Daemon),
+}
+
+impl TryFrom<String> for Blames {
+    type Error = String;
+    fn try_from(word: String) -> Result<Blames, String> {
+        match Daemon::from_word(&word) {
+            Some(role) => Ok(Blames::Role(role)),
+            None if word == "peer" => Ok(Blames::Peer),
+            None => Err(format!("`{word}` is neither `peer` nor a role such as `namenode`")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -115,16 +147,26 @@ pub enum Trait {
     SharedService,
     /// It can be an effect, but is too common or too vague to be called a cause.
     Symptom,
+    /// The other end of the call was gone, not slow: it refused or closed the connection.
+    Refusal,
+    /// A call got no answer, which either end or the network between them can cause.
+    Timeout,
+    /// When several processes of one host show it at once, the host is at fault.
+    HostWide,
+    /// It lasts until a log says that it is over, or its process ends, as safe mode does.
+    Lasting,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged)]
 pub enum Advice {
     Always(String),
-    /// For HBase versions from `since` and below `before`. If the version is unknown, the
-    /// advice without a `before` is given.
-    ForVersions {
+    /// For HBase versions from `since` and below `before`, and a process with one of `roles`.
+    /// If the version is unknown, the advice without a `before` is given.
+    Only {
         text: String,
+        #[serde(default)]
+        roles: Vec<Daemon>,
         since: Option<String>,
         before: Option<String>,
     },
@@ -154,7 +196,7 @@ impl Sample {
 impl Advice {
     pub fn text(&self) -> &str {
         match self {
-            Advice::Always(text) | Advice::ForVersions { text, .. } => text,
+            Advice::Always(text) | Advice::Only { text, .. } => text,
         }
     }
 }

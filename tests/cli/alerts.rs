@@ -314,8 +314,7 @@ fn a_storm_of_fifty_is_one_mail() {
     sandbox.configure(&(smtp.section("none") + OPS + "[alerts]\ngroup_wait = '5s'"));
     let agent = sandbox.start();
     for number in 0..50 {
-        let message = "java.lang.OutOfMemoryError: Java heap space";
-        sandbox.append(&log_of(&format!("rs{number}")), line("ERROR", message));
+        sandbox.append(&log_of(&format!("rs{number}")), long_pause());
     }
     assert_contains(&smtp.wait_for("50 incidents").text(), "rs49");
     agent.stop();

@@ -2,19 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use anstyle::Style;
 use regionwatch_engine::report::{Confidence, Evidence, Incident, Step};
+use regionwatch_patterns::Header;
 
 use super::page::{BOLD, DIM, PLAIN, Page, WIDTH, style_of};
 
 const MAX_IN_FULL: usize = 3;
 const MAX_IN_BRIEF: usize = 20;
+const MAX_CHANGES: usize = 3;
 const MAX_STEPS: usize = 6;
 const INDENT: &str = "            ";
 
 pub fn write(page: &mut Page, incidents: &[Incident]) {
     let in_full = page.first(incidents, MAX_IN_FULL);
     for incident in in_full {
-        write_in_full(page, incident);
+        let label = incident.severity.as_str().to_uppercase();
+        write_in_full(page, incident, (style_of(incident.severity), &label));
     }
     let others = &incidents[in_full.len()..];
     if !others.is_empty() {
@@ -33,10 +37,9 @@ pub fn write(page: &mut Page, incidents: &[Incident]) {
     page.rest(others.len(), MAX_IN_BRIEF, 2);
 }
 
-fn write_in_full(page: &mut Page, incident: &Incident) {
+pub fn write_in_full(page: &mut Page, incident: &Incident, (style, label): (Style, &str)) {
     page.blank();
-    let severity = format!("{:8}  ", incident.severity.as_str().to_uppercase());
-    page.line(&[(style_of(incident.severity), &severity), (BOLD, &incident.title)]);
+    page.line(&[(style, &format!("{label:8}  ")), (BOLD, &incident.title)]);
     let sureness = match incident.confidence {
         Confidence::High => "",
         Confidence::Medium => " (likely)",
@@ -49,12 +52,29 @@ fn write_in_full(page: &mut Page, incident: &Incident) {
         incident.id
     );
     page.paragraph(DIM, &INDENT[..10], &summary);
+    if !incident.impact.summary.is_empty() {
+        page.paragraph(PLAIN, &INDENT[..10], &format!("Impact: {}.", incident.impact.summary));
+    }
+    if let Some(reason) = &incident.reason {
+        page.blank();
+        page.line(&[(BOLD, "  Reason"), (DIM, &format!("  {}", place(reason)))]);
+        reason.text.lines().for_each(|line| page.paragraph(PLAIN, "  | ", line));
+    }
     page.blank();
     page.paragraph(PLAIN, "  ", &incident.explanation);
+    for other in &incident.alternatives {
+        page.paragraph(DIM, "  ", &format!("Less likely: {}. {}", other.culprit, other.why));
+    }
     if let Some(load) = &incident.load {
         page.paragraph(PLAIN, "  ", load);
     }
     page.blank();
+    let changes = &incident.changes;
+    let unshown = if page.shows_all() { 0 } else { changes.len().saturating_sub(MAX_CHANGES) };
+    for change in &changes[unshown..] {
+        let time = page.time_after(change.time, incident.start);
+        page.line(&[(DIM, &format!("  {time:8}  {}", change.text))]);
+    }
     for step in telling_steps(page, &incident.timeline) {
         write_step(page, step, incident);
     }
@@ -99,7 +119,6 @@ fn telling_steps<'a>(page: &Page, timeline: &'a [Step]) -> Vec<&'a Step> {
 
 fn write_step(page: &mut Page, step: &Step, incident: &Incident) {
     let time = step.time.map(|time| page.time_after(time, incident.start)).unwrap_or_default();
-    let server = step.server.as_deref().map(|name| page.server(name) + " ").unwrap_or_default();
     let repeats = match step.last.filter(|_| step.count > 1) {
         Some(last) => {
             format!(" ({} times, until {})", step.count, page.time_after(last, step.time))
@@ -109,11 +128,13 @@ fn write_step(page: &mut Page, step: &Step, incident: &Incident) {
     };
     page.line(&[
         (PLAIN, &format!("  {time:8}  ")),
-        (BOLD, &server),
+        (BOLD, &format!("{} ", step.who)),
         (PLAIN, &step.title),
         (DIM, &repeats),
     ]);
-    if let Some(evidence) = step.evidence.first() {
+    let is_the_reason =
+        |it: &&Evidence| incident.reason.as_ref().is_some_and(|reason| place(reason) == place(it));
+    if let Some(evidence) = step.evidence.first().filter(|it| !is_the_reason(it)) {
         page.line(&[(PLAIN, INDENT), (DIM, &place(evidence))]);
         for line in evidence.text.lines().take(3) {
             page.line(&[(DIM, &format!("{INDENT}| {}", gist(line)))]);
@@ -131,14 +152,7 @@ pub fn place(evidence: &Evidence) -> String {
 
 /// The message without its time, thread and logger, in at most two screen lines.
 fn gist(line: &str) -> String {
-    let has_header = line.starts_with(|c: char| c.is_ascii_digit());
-    let after_thread =
-        line.find("] ").filter(|at| has_header && line[..*at].find('[') < Some(40)).unwrap_or(0);
-    let message = line[after_thread..]
-        .split_once(": ")
-        .filter(|_| has_header)
-        .map_or(line, |parts| parts.1)
-        .trim();
+    let message = Header::of(line).message.trim();
     let most = 2 * WIDTH - INDENT.len() - 30;
     match message.char_indices().nth(most) {
         Some((end, _)) => format!("{} ...", &message[..end]),

@@ -1,9 +1,11 @@
 //! The report, for a person or for a script.
 
+mod concerns;
 mod findings;
 mod incidents;
 mod page;
 mod plan;
+mod processes;
 mod regions;
 
 use std::io::{self, BufWriter, Write};
@@ -29,7 +31,9 @@ pub fn report(report: &Report, zone: &TimeZone, all: bool) -> io::Result<()> {
     let mut page = Page::new(report, zone, all);
     headline(&mut page, report);
     incidents::write(&mut page, &report.incidents);
+    concerns::write(&mut page, report);
     findings::write(&mut page, &report.findings);
+    processes::write(&mut page, &report.processes);
     regions::write(&mut page, report);
     skipped(&mut page, report);
     page.print()

@@ -9,15 +9,17 @@ use regionwatch_patterns::{Catalogue, Event, EventKind, FactKind, Time, Trait};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{self, Assessment, Cluster};
-use crate::diagnosis::Scene;
+use crate::diagnosis::{self, Context, Diagnosis};
 use crate::ledger::Ledger;
-use crate::memory::{Episode, Memory};
+use crate::memory::{FindingGroup, Memory};
 use crate::protocol::{PlanOptions, Request, Response};
 use crate::report::{Incident, Report, SCHEMA, Server};
 use crate::{Condition, nic};
 
 /// The source of the conditions that come from judging region placement.
 const BALANCE: &str = "balance";
+/// A running agent tells a new template from a routine one by this much of its past.
+const BASELINE: Duration = Duration::from_secs(6 * 3600);
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
@@ -29,7 +31,7 @@ pub struct Settings {
     /// Everything after this is left out.
     pub until: Option<Time>,
     pub balance: cluster::Settings,
-    /// How many threads a scan, or a large diagnosis, may use.
+    /// How many threads a scan may use.
     pub threads: usize,
 }
 
@@ -150,7 +152,7 @@ impl Engine {
     }
 
     fn hold(&mut self, source: &str, conditions: Vec<Condition>, now: Option<Time>) {
-        self.state.memory.episodes.set_conditions(source, conditions, now, |condition| {
+        self.state.memory.groups.set_conditions(source, conditions, now, |condition| {
             let rated = self.catalogue.signature(&condition.signature)?.rate(&mut condition.fields);
             condition.severity.or(rated)
         });
@@ -163,8 +165,8 @@ impl Engine {
 
     /// Drops what ended before `time`, except what open incidents rest on.
     pub fn forget_before(&mut self, time: Time) {
-        let open = self.state.ledger.open_episodes();
-        self.state.memory.forget_before(time, |episode| open.contains(&episode.key));
+        let open = self.state.ledger.open_groups();
+        self.state.memory.forget_before(time, |group| open.contains(&group.key));
         self.state.cluster.forget_before(time);
     }
 
@@ -174,18 +176,24 @@ impl Engine {
         let time = now.or(self.end_of_logs());
         if let Some(now) = now {
             self.set_conditions("nic", self.state.nic.conditions(now), now);
+            let State { memory, ledger, .. } = &mut self.state;
+            let quoted = ledger.groups();
+            memory
+                .groups
+                .forget_unknown_before(now - BASELINE, |group| quoted.contains(&group.key));
         }
         // The verdict rests on the failures, and then the placement may explain some of them.
-        let (findings, diagnosed) = self.scene(now).diagnose(|episode| !is_from_balance(episode));
-        let failures = self.state.ledger.clone().enter(diagnosed.clone());
+        let diagnosis = self.diagnose(now, |group| !is_from_balance(group));
+        let failures = self.state.ledger.clone().enter(diagnosis.incidents.clone());
         let Assessment { mut servers, balance, conditions } =
             self.assess(&failures, now, &PlanOptions::default());
         self.hold(BALANCE, conditions, time);
-        let (findings, diagnosed) = match self.state.memory.episodes.iter().any(is_from_balance) {
-            true => self.scene(now).diagnose(|_| true),
-            false => (findings, diagnosed),
-        };
-        let mut incidents = self.state.ledger.enter(diagnosed);
+        let Diagnosis { findings, incidents, concerns, processes } =
+            match self.state.memory.groups.iter().any(is_from_balance) {
+                true => self.diagnose(now, |_| true),
+                false => diagnosis,
+            };
+        let mut incidents = self.state.ledger.enter(incidents);
         incidents
             .sort_by_key(|i| Reverse((i.severity, i.is_open(), i.last_evidence, i.families.len())));
         incidents.iter_mut().for_each(|incident| incident.load = load_of(incident, &servers));
@@ -201,6 +209,8 @@ impl Engine {
             hbase_version: self.version().map(str::to_owned),
             findings,
             incidents,
+            concerns,
+            processes,
             servers,
             balance,
             activity: time.map(|end| memory.activity.chart(end, now.is_none())).unwrap_or_default(),
@@ -216,8 +226,8 @@ impl Engine {
                 None => Response::Refused(format!("no server is known as {name}")),
             },
             Request::Plan(options) => {
-                let (_, diagnosed) = self.scene(now).diagnose(|episode| !is_from_balance(episode));
-                let failures = self.state.ledger.clone().enter(diagnosed);
+                let diagnosis = self.diagnose(now, |group| !is_from_balance(group));
+                let failures = self.state.ledger.clone().enter(diagnosis.incidents);
                 let balance = self.assess(&failures, now, options).balance;
                 Response::Plan { script: cluster::script(&balance, self.version()), balance }
             }
@@ -229,8 +239,10 @@ impl Engine {
         self.state.memory.version().or(self.state.cluster.version())
     }
 
-    fn scene(&self, now: Option<Time>) -> Scene<'_> {
-        Scene::new(&self.catalogue, &self.state.memory, &self.state.cluster, now, &self.settings)
+    fn diagnose(&self, now: Option<Time>, include: impl Fn(&FindingGroup) -> bool) -> Diagnosis {
+        let State { memory, cluster, .. } = &self.state;
+        let window = (self.settings.since, self.settings.until);
+        diagnosis::diagnose(&Context::new(&self.catalogue, memory, cluster, now, window), include)
     }
 
     fn assess(
@@ -256,8 +268,8 @@ impl Engine {
     }
 }
 
-fn is_from_balance(episode: &Episode) -> bool {
-    episode.hold.as_ref().is_some_and(|hold| hold.source == BALANCE)
+fn is_from_balance(group: &FindingGroup) -> bool {
+    group.hold.as_ref().is_some_and(|hold| hold.source == BALANCE)
 }
 
 /// How many regions the incident's first live server holds, against its fair share.

@@ -22,7 +22,8 @@ pub struct Ledger {
 struct Entry {
     /// When incidents turn out to be one, the oldest keeps its id.
     number: u64,
-    episodes: Vec<u64>,
+    #[serde(rename = "episodes")]
+    groups: Vec<u64>,
     merged: Vec<String>,
     open: bool,
     gravity: Gravity,
@@ -46,22 +47,22 @@ impl Entry {
 }
 
 impl Ledger {
-    /// Gives each incident the id that its episodes had before, or a new one.
+    /// Gives each incident the id that its groups had before, or a new one.
     pub fn enter(&mut self, diagnosed: Vec<Diagnosed>) -> Vec<Incident> {
         let mut before = std::mem::take(&mut self.entries);
         let id_of: BTreeMap<u64, String> = (before.iter())
-            .flat_map(|(id, entry)| entry.episodes.iter().map(move |key| (*key, id.clone())))
+            .flat_map(|(id, entry)| entry.groups.iter().map(move |key| (*key, id.clone())))
             .collect();
         let mut incidents = Vec::new();
-        for Diagnosed { mut incident, episodes, waits_only_for_the_dead } in diagnosed {
-            let ids: BTreeSet<&String> = episodes.iter().filter_map(|key| id_of.get(key)).collect();
+        for Diagnosed { mut incident, groups, waits_only_for_the_dead } in diagnosed {
+            let ids: BTreeSet<&String> = groups.iter().filter_map(|key| id_of.get(key)).collect();
             let mut earlier: Vec<_> =
                 ids.into_iter().filter_map(|id| before.remove_entry(id)).collect();
             earlier.sort_by_key(|(_, entry)| entry.number);
             let is_covered = |death| earlier.iter().any(|(_, entry)| entry.covers(death));
             let has_new_death = !incident.deaths.iter().all(is_covered);
             let mut earlier = earlier.into_iter();
-            let (id, mut entry) = earlier.next().unwrap_or_else(|| self.open(&episodes, &id_of));
+            let (id, mut entry) = earlier.next().unwrap_or_else(|| self.open(&groups, &id_of));
             for (other_id, other) in earlier {
                 entry.merged.extend(other.merged.into_iter().chain([other_id]));
                 entry.acknowledged = entry.acknowledged.or(other.acknowledged);
@@ -86,16 +87,16 @@ impl Ledger {
                 incident.end = Some(acknowledged.time).max(incident.last_evidence);
             }
             (incident.id, incident.merged) = (id.clone(), entry.merged.clone());
-            self.entries.insert(id, Entry { episodes, open: incident.is_open(), ..entry });
+            self.entries.insert(id, Entry { groups, open: incident.is_open(), ..entry });
             incidents.push(incident);
         }
         incidents
     }
 
-    /// The id comes from the first episode, so that scanning the same logs gives the same ids.
-    fn open(&mut self, episodes: &[u64], taken: &BTreeMap<u64, String>) -> (String, Entry) {
+    /// The id comes from the first group, so that scanning the same logs gives the same ids.
+    fn open(&mut self, groups: &[u64], taken: &BTreeMap<u64, String>) -> (String, Entry) {
         self.opened += 1;
-        let seed = episodes.first().copied().unwrap_or_default();
+        let seed = groups.first().copied().unwrap_or_default();
         let candidates =
             (0..).map(|step: u64| format!("{:08x}", (seed >> 32).wrapping_add(step) as u32));
         let mut free =
@@ -122,8 +123,13 @@ impl Ledger {
         }
     }
 
-    /// The episodes of open incidents, which must not be forgotten however old they are.
-    pub fn open_episodes(&self) -> BTreeSet<u64> {
-        self.entries.values().filter(|entry| entry.open).flat_map(|e| e.episodes.clone()).collect()
+    /// The groups of all incidents.
+    pub fn groups(&self) -> BTreeSet<u64> {
+        self.entries.values().flat_map(|entry| &entry.groups).copied().collect()
+    }
+
+    /// The groups of open incidents, which must not be forgotten however old they are.
+    pub fn open_groups(&self) -> BTreeSet<u64> {
+        self.entries.values().filter(|entry| entry.open).flat_map(|e| e.groups.clone()).collect()
     }
 }

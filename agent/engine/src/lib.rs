@@ -15,6 +15,7 @@ pub mod protocol;
 pub mod report;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 pub use condition::Condition;
 pub use engine::{Engine, Settings, State};

@@ -51,7 +51,7 @@ fn a_bad_pattern_is_refused_with_its_file_and_rule() {
 fn routine_lines_are_no_finding() {
     for line in include_str!("routine.txt").lines() {
         let events = Catalogue::builtin().events_in(line);
-        let found = events.iter().find(|event| matches!(event.kind, crate::EventKind::Finding(_)));
+        let found = events.iter().find(|event| event.is_notable());
         assert!(found.is_none(), "{found:?}");
     }
 }

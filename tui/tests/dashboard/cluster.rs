@@ -59,6 +59,7 @@ pub fn abort(id: &str, server: usize) -> Incident {
             let time = Some(ago(seconds));
             let (file, text) = (log_of(server), stamped(ago(seconds), line));
             Step {
+                who: String::new(),
                 time,
                 last: time,
                 server: Some(name(server)),

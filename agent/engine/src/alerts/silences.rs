@@ -76,7 +76,13 @@ impl Silences {
             })
         };
         let naming = |server: &String| {
-            fitting().find(|silence| silence.server.as_ref().is_some_and(|it| names(it, server)))
+            let is_alias = |it: &str| {
+                let mut aliases = incident.aliases.iter();
+                aliases.any(|(alias, host)| same_host(it, alias) && same_host(host, server))
+            };
+            fitting().find(|silence| {
+                silence.server.as_ref().is_some_and(|it| names(it, server) || is_alias(it))
+            })
         };
         fitting().find(|silence| silence.server.is_none()).or_else(|| {
             let (first, others) = incident.servers.split_first()?;

@@ -107,6 +107,20 @@ impl Cluster {
         known.then(|| self.held_when_lost(id, gone))
     }
 
+    /// The table of a region, given by its encoded or full name.
+    pub fn table_of(&self, region: &str) -> Option<&str> {
+        Some(self.tables.name(self.regions.get(&RegionName::parse(region)?.id)?.table?))
+    }
+
+    /// The tables that had regions on a server when it went.
+    pub fn tables_when_lost(&self, server: &str) -> impl Iterator<Item = &str> {
+        let lost = self.servers.find(server).and_then(|id| Some((id, self.servers[id].gone?)));
+        let held = lost.into_iter().flat_map(move |(id, gone)| {
+            self.regions.values().filter(move |region| region.was_on(id, gone))
+        });
+        held.filter_map(|region| Some(self.tables.name(region.table?)))
+    }
+
     fn held_when_lost(&self, id: ServerId, gone: Time) -> usize {
         let record = &self.servers[id];
         let held = || self.regions.values().filter(|region| region.was_on(id, gone)).count();

@@ -1,152 +1,128 @@
 //! Works out findings and incidents from memory. It is a pure function, run afresh for every
 //! report, so a cause that arrives late simply gives a better answer.
 //!
-//! 1. `sighting`: whom each episode is about, and when it began (by `lives` and `hosts`).
-//! 2. `inferred`: add what no record says, such as a flush that never ended.
-//! 3. `excuses`: set aside what comes with deliberate stops and ordinary starts.
-//! 4. `joining`: give each sighting its likeliest cause, by the catalogue's links.
-//! 5. `story`: tell each group as an incident, and see whether it is over (`recovery`).
+//! 1. `symptom`: which process each group of findings is about, and whom it blames.
+//! 2. `stalls`, `exits`, `silent_ends`, `network`: add what no record says.
+//! 3. `suppression`: set aside what comes with deliberate stops and ordinary starts.
+//! 4. `causes`, `related`: give each symptom its likeliest cause, and put those of one outage together.
+//! 5. `ranking`, `unknown`, `culprit`: find where each outage began.
+//! 6. `incident`, `concerns`, `states`: write the report.
 
+mod causes;
+mod changes;
+mod concerns;
+mod context;
+mod culprit;
 mod deaths;
-mod excuses;
+mod dependence;
+mod exits;
+mod figures;
 mod findings;
-mod hosts;
+mod impact;
+mod incident;
 mod index;
-mod inferred;
-mod joining;
-mod lives;
+mod links;
+mod network;
+mod outage;
+mod ranking;
+mod reason;
 mod recovery;
-mod sighting;
-mod story;
+mod related;
+mod silent_ends;
+mod stalls;
+mod states;
+mod subject;
+mod suppression;
+mod symptom;
+mod title;
+mod unknown;
 mod wording;
 
-use regionwatch_patterns::spread::{both, spread};
-use regionwatch_patterns::{Catalogue, Severity, Time, UNRECOGNISED};
+use regionwatch_patterns::Severity;
 
-use self::excuses::{Excuse, Excuses};
-use self::hosts::Hosts;
+pub use self::context::Context;
 use self::index::Index;
-use self::lives::Lives;
-use self::sighting::Sighting;
-use self::story::Story;
+use self::outage::Outage;
+use self::ranking::Ranking;
+use self::suppression::Suppression;
+use self::symptom::Symptom;
+use self::unknown::Unknown;
 pub use self::wording::is_before;
-use crate::cluster::Cluster;
-use crate::memory::{Episode, Memory};
-use crate::report::{Finding, Incident};
+use crate::memory::FindingGroup;
+use crate::report::{Change, Finding, Incident, Process};
 
-/// Fewer unknown errors of one shape than this in a minute are not shown.
-const BURST: u64 = 10;
-/// Fewer episodes than this are diagnosed before another thread would be of use.
-const EPISODES_A_THREAD: usize = 1000;
-
-/// All that diagnosis looks at.
-pub struct Scene<'a> {
-    catalogue: &'a Catalogue,
-    memory: &'a Memory,
-    cluster: &'a Cluster,
-    hosts: Hosts,
-    lives: Lives<'a>,
-    /// The present, or the end of the logs.
-    now: Option<Time>,
-    /// More may still arrive.
-    live: bool,
-    /// Only part of the logs was asked for, so what has no time cannot be known to be in it.
-    since: Option<Time>,
-    windowed: bool,
-    threads: usize,
+pub struct Diagnosis {
+    pub findings: Vec<Finding>,
+    pub incidents: Vec<Diagnosed>,
+    pub concerns: Vec<Incident>,
+    pub processes: Vec<Process>,
 }
 
 /// An incident, and what is needed to know it again in the next diagnosis.
 #[derive(Clone)]
 pub struct Diagnosed {
     pub incident: Incident,
-    /// The keys of its episodes, from cause to effect.
-    pub episodes: Vec<u64>,
+    /// The keys of its groups, from cause to effect.
+    pub groups: Vec<u64>,
     pub waits_only_for_the_dead: bool,
 }
 
-impl<'a> Scene<'a> {
-    pub fn new(
-        catalogue: &'a Catalogue,
-        memory: &'a Memory,
-        cluster: &'a Cluster,
-        now: Option<Time>,
-        settings: &crate::Settings,
-    ) -> Scene<'a> {
-        let hosts = Hosts::new(memory);
-        Scene {
-            lives: Lives::new(memory, &hosts),
-            hosts,
-            catalogue,
-            memory,
-            cluster,
-            live: now.is_some(),
-            now: now.or(memory.logs.end),
-            since: settings.since,
-            windowed: settings.since.or(settings.until).is_some(),
-            threads: settings.threads.min(memory.episodes.len() / EPISODES_A_THREAD).max(1),
-        }
+/// Diagnoses the groups for which `include` holds.
+pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> Diagnosis {
+    let remembered = context.memory.groups.iter().filter(|group| include(group));
+    let mut symptoms = Vec::from_iter(remembered.filter_map(|it| Symptom::new(it, context)));
+    let stalls = stalls::find(context);
+    symptoms.extend(inferred(&stalls, context));
+    let exits = exits::find(context, &symptoms);
+    symptoms.extend(inferred(&exits, context));
+
+    let suppression = Suppression::new(context, &symptoms);
+    let mut harmless = suppression.apply(&mut symptoms);
+    let silent_ends = silent_ends::find(context, &symptoms);
+    symptoms.extend(inferred(&silent_ends, context));
+    let suspects = network::suspects(context, &symptoms);
+    symptoms.extend(inferred(&suspects, context));
+    symptoms.sort_by_cached_key(Symptom::order);
+    let unknown = Unknown::take_from(&mut symptoms, context);
+
+    let index = Index::new(&symptoms, context.catalogue.links());
+    let causes = causes::find(&mut symptoms, &index, context);
+    let sets = related::sets(&symptoms, &causes, &index, context);
+    let rankings = sets.iter().map(|set| Ranking::new(set, &symptoms, &causes));
+    let (alarming, mild): (Vec<Ranking>, Vec<Ranking>) = rankings.partition(Ranking::is_alarming);
+
+    let unknown_causes = Vec::from_iter(alarming.iter().map(|it| unknown.cause_of(it, context)));
+    let outages = alarming.iter().zip(&unknown_causes);
+    let outages =
+        Vec::from_iter(outages.map(|(it, cause)| Outage::new(it, cause.as_ref(), context)));
+    let changes = changes::all(context);
+    let (concerns, leading) = concerns::find(mild, &unknown, &outages, &changes, context);
+
+    // What a deliberate stop explains is still shown, as harmless.
+    harmless.iter_mut().for_each(|symptom| symptom.shown_severity = Severity::Info);
+    harmless.extend(context.memory.groups.totals().filter_map(|it| Symptom::new(it, context)));
+    let found = symptoms.iter().chain(&harmless).chain(&unknown.symptoms);
+    let found = found.filter(|it| !it.group.is_unknown() || it.alarming || it.group.is_burst());
+    let filed = unknown_causes.iter().flatten().chain(&leading);
+    let filed = filed.filter(|it| !(it.is_unknown() && it.group.is_burst()));
+    Diagnosis {
+        findings: findings::sum(found.chain(filed), context),
+        incidents: outages.iter().map(|outage| diagnosed(outage, &changes)).collect(),
+        concerns,
+        processes: states::of_processes(&symptoms, context),
     }
+}
 
-    /// Diagnoses the episodes for which `include` holds.
-    pub fn diagnose(&self, include: impl Fn(&Episode) -> bool) -> (Vec<Finding>, Vec<Diagnosed>) {
-        let is_shown =
-            |episode: &&Episode| episode.signature != UNRECOGNISED || episode.peak >= BURST;
-        let remembered: Vec<&Episode> =
-            self.memory.episodes.iter().filter(is_shown).filter(|it| include(it)).collect();
-        let sight = |at: usize| Sighting::new(remembered[at], self);
-        let mut suspects = Vec::with_capacity(2 * remembered.len());
-        suspects.extend(spread(remembered.len(), self.threads, || sight).flatten());
-        let stalls = inferred::stalls(self);
-        suspects.extend(self.sight(&stalls));
-        let silent_ends = inferred::silent_ends(self, &suspects);
-        suspects.extend(self.sight(&silent_ends));
+fn inferred<'a>(groups: &'a [FindingGroup], context: &'a Context) -> Vec<Symptom<'a>> {
+    let asked_for =
+        groups.iter().filter(|group| group.last.is_none() || group.last >= context.since);
+    asked_for.filter_map(|group| Symptom::new(group, context)).collect()
+}
 
-        let excuses = Excuses::new(self, &suspects);
-        let is_deliberate = |sighting: &mut Sighting| {
-            let excuse = excuses.of(sighting);
-            sighting.excused = excuse.is_some() || !self.is_asked_for(sighting);
-            sighting.alarming &= !sighting.excused;
-            excuse == Some(Excuse::Deliberate)
-        };
-        let mut excused: Vec<Sighting> = suspects.extract_if(.., is_deliberate).collect();
-        let network_suspects = inferred::network_suspects(self, &suspects);
-        suspects.extend(self.sight(&network_suspects));
-        suspects.sort_by_cached_key(Sighting::order);
-
-        // What a deliberate stop explains is still shown, as harmless.
-        excused.iter_mut().for_each(|sighting| sighting.shown_severity = Severity::Info);
-        excused.extend(self.memory.episodes.totals().filter_map(|e| Sighting::new(e, self)));
-        let (index, findings) = both(
-            self.threads,
-            || Index::new(&suspects, self.catalogue.links()),
-            || findings::sum(suspects.iter().chain(&excused), self),
-        );
-
-        let joined = joining::join(&mut suspects, &index, self);
-        let tell = |at: usize| {
-            let group = &joined.groups[at];
-            let story = Story::new(group, &suspects, &joined.causes, self);
-            Diagnosed {
-                incident: story.tell(),
-                episodes: group.iter().map(|at| suspects[*at].episode.key).collect(),
-                waits_only_for_the_dead: story.waits_only_for_the_dead(),
-            }
-        };
-        (findings, spread(joined.groups.len(), self.threads, || tell).collect())
-    }
-
-    fn sight<'e>(&'e self, inferred: &'e [Episode]) -> Vec<Sighting<'e>> {
-        let asked_for = inferred.iter().filter(|episode| episode.last >= self.since);
-        asked_for.filter_map(|episode| Sighting::new(episode, self)).collect()
-    }
-
-    fn is_asked_for(&self, sighting: &Sighting) -> bool {
-        !self.windowed
-            || sighting.episode.first.is_some()
-            || sighting.episode.hold.is_some()
-            || sighting
-                .span
-                .is_some_and(|(began, _)| Some(began) >= self.since && self.since.is_some())
+fn diagnosed(outage: &Outage, changes: &[Change]) -> Diagnosed {
+    Diagnosed {
+        incident: incident::write(outage, changes),
+        groups: outage.members.iter().map(|member| member.group.key).collect(),
+        waits_only_for_the_dead: outage.waits_only_for_the_dead(),
     }
 }

@@ -1,50 +1,13 @@
 //! Fills the catalogue's wording with what was found.
 
-use regionwatch_patterns::{Advice, Daemon, Fields, Time, Trait, spoken};
+use regionwatch_patterns::{
+    Advice, Daemon, Fields, Level, Time, host_of, is_localhost, port_of, spoken,
+};
 
-use super::Scene;
-use super::sighting::Sighting;
+use super::context::Context;
+use super::symptom::Symptom;
 use crate::report::Step;
-
-/// Replaces each `{name}` and `{name|fallback}`. None if a value is missing and has no fallback.
-pub fn fill(template: &str, values: &Fields) -> Option<String> {
-    let (text, is_complete) = fill_with_gaps(template, values);
-    is_complete.then_some(text)
-}
-
-/// As `fill`, with `?` for what is missing.
-pub fn fill_anyway(template: &str, values: &Fields) -> String {
-    fill_with_gaps(template, values).0
-}
-
-fn fill_with_gaps(template: &str, values: &Fields) -> (String, bool) {
-    let (mut text, mut rest, mut is_complete) = (String::new(), template.trim(), true);
-    while let Some((before, after)) = rest.split_once('{') {
-        text.push_str(before);
-        let (inside, beyond) = after.split_once('}').unwrap_or_default();
-        let (name, fallback) = inside.split_once('|').map_or((inside, None), |(a, b)| (a, Some(b)));
-        // Advice also holds shell commands, whose braces are their own.
-        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
-            text.push('{');
-            rest = after;
-            continue;
-        }
-        let value = values.get(name).or(fallback);
-        is_complete &= value.is_some();
-        let value = value.unwrap_or("?");
-        if (text == "a " || text.ends_with(" a ")) && sounds_like_a_vowel(value) {
-            text.insert(text.len() - 1, 'n');
-        }
-        text.push_str(value);
-        rest = beyond;
-    }
-    (text + rest, is_complete)
-}
-
-/// Eight, eleven, eighteen and eighty do.
-fn sounds_like_a_vowel(number: &str) -> bool {
-    number.starts_with('8') || number.starts_with("11 ") || number.starts_with("18 ")
-}
+use crate::topology::Process;
 
 /// Whether HBase `version` is older than `limit`. Vendors' suffixes do not count.
 pub fn is_before(version: &str, limit: &str) -> bool {
@@ -63,28 +26,82 @@ pub fn capitalised(text: &str) -> String {
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-impl Sighting<'_> {
-    /// Who it is about, as the start of a title. Names keep their case.
-    pub fn who(&self, scene: &Scene) -> String {
-        match (&self.subject.name, self.subject.daemon) {
-            (Some(name), _) => scene.hosts.spoken(name),
-            (None, _) if self.episode.hold.is_some() => "the cluster".to_owned(),
-            (None, Daemon::Task) => "a task".to_owned(),
-            (None, Daemon::Unknown) if self.signature.has(Trait::Task) => "a job".to_owned(),
-            (None, Daemon::Unknown) => "a process".to_owned(),
-            (None, Daemon::Kernel) => "a host".to_owned(),
-            (None, daemon) => format!("the {}", daemon.as_str()),
-        }
-    }
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
 
+/// The shortest name of its host.
+pub fn host(process: &Process, context: &Context) -> Option<String> {
+    let is_bare = |name: &&str| !name.contains(',') || process.machine.is_none();
+    let name = process
+        .name
+        .filter(|name| !is_bare(name))
+        .or(process.machine.as_deref())
+        .or(process.name)?;
+    Some(context.topology.hosts.spoken(name))
+}
+
+/// Its role and host, as an operator says them.
+pub fn who(process: &Process, context: &Context) -> String {
+    let title = context.role(process.role).map(|role| role.title.as_str());
+    match (process.role, title, host(process, context)) {
+        // A region server goes by its host's name, as it does in HBase's own pages.
+        (Daemon::RegionServer, _, Some(host)) => host,
+        (role, Some(title), Some(host)) if role.is_server() || role == Daemon::Client => {
+            format!("{title} on {host}")
+        }
+        (_, _, Some(host)) => host,
+        // What is logged of a task is said of the worker that ran it.
+        (Daemon::Task, _, None) if process.stream.as_deref().is_none_or(|it| !is_task_log(it)) => {
+            "a worker".into()
+        }
+        (role, Some(title), None) if context.role(role).is_some_and(|it| it.single) => {
+            format!("the {title}")
+        }
+        (Daemon::ZooKeeper, Some(title), None) => title.into(),
+        (_, title, None) => format!("a {}", title.unwrap_or("process")),
+    }
+}
+
+fn is_task_log(stream: &str) -> bool {
+    stream.contains("container_") || stream.contains("attempt_")
+}
+
+/// As `who`, to start a sentence. Host names keep their case.
+pub fn at_the_start(process: &Process, context: &Context) -> String {
+    let who = who(process, context);
+    match host(process, context) {
+        Some(host) if host == who => who,
+        None if process.role == Daemon::Unknown && process.stream.is_none() => "The cluster".into(),
+        _ => capitalised(&who),
+    }
+}
+
+/// The values that advice for a process may use.
+pub fn values_of(process: &Process, context: &Context) -> Fields {
+    let role = context.role(process.role);
+    let mut values =
+        role.map(|role| role.values.clone().with("role", &role.title)).unwrap_or_default();
+    if let Some(host) = host(process, context) {
+        values.set("host", host);
+    }
+    values.with("who", at_the_start(process, context))
+}
+
+impl Symptom<'_> {
     /// The values for its signature's placeholders.
-    pub fn values(&self, scene: &Scene) -> Fields {
-        let mut values = self.episode.fields.clone().with("host", self.who(scene));
+    pub fn values(&self, context: &Context) -> Fields {
+        let mut values = Fields::default().with("host", "that host");
+        let own = values_of(&self.process, context);
+        let captured = self.group.fields.iter().filter(|(name, _)| *name != "host");
+        own.iter().chain(captured).for_each(|(name, value)| values.set(name, value));
         if let Some(duration) = self.signature.duration(&values) {
             values.set("duration", spoken(duration));
         }
         if let Some(peer) = values.get("peer").map(|peer| peer.replace('"', "")) {
             values.set("peer", peer.trim_start_matches('/'));
+            values.set("peer_host", host_of(&peer));
+            port_of(&peer).into_iter().for_each(|port| values.set("peer_port", port.to_string()));
         }
         // Aim at half of the lease, to leave room for slower rows.
         if let Some((ms, timeout)) =
@@ -92,73 +109,87 @@ impl Sighting<'_> {
         {
             values.set("caching_percent", (50.0 * timeout / ms).floor().max(1.0).to_string());
         }
-        if let Some(version) = scene.memory.version() {
+        if let Some(version) = context.memory.version() {
             values.set("hbase_version", version);
+        }
+        if self.group.is_unknown() {
+            values.set("what", self.unknown_in_words());
         }
         values
     }
 
-    pub fn title(&self, scene: &Scene) -> String {
-        fill_anyway(&self.signature.title, &self.values(scene))
+    fn unknown_in_words(&self) -> String {
+        let class = self
+            .exception
+            .and_then(|it| it.split([':', ')', ' ']).next()?.rsplit(['.', '$']).next());
+        match (class, self.level) {
+            _ if self.group.is_burst() => "a burst of errors".into(),
+            (Some(class), _) if class.starts_with(['A', 'E', 'I', 'O', 'U']) => {
+                format!("an {class}")
+            }
+            (Some(class), _) => format!("a {class}"),
+            (None, Level::Fatal) => "a fatal error".into(),
+            (None, Level::Error) => "an error".into(),
+            (None, _) => "a warning".into(),
+        }
+    }
+
+    pub fn title(&self, context: &Context) -> String {
+        self.values(context).fill_anyway(&self.signature.title)
     }
 
     /// An estimate is good enough to join by, but not to show.
     pub fn shown_start(&self) -> Option<Time> {
-        let first = self.episode.first?;
-        if self.episode.hold.is_some() { Some(first) } else { self.began() }
+        let first = self.group.first?;
+        if self.group.hold.is_some() { Some(first) } else { self.began() }
     }
 
-    pub fn step(&self, scene: &Scene) -> Step {
-        let episode = self.episode;
+    pub fn step(&self, context: &Context) -> Step {
+        let group = self.group;
         let mut title = self.signature.title.clone();
-        if episode.count > 1 {
+        if group.count > 1 {
             title = title.replace("for {duration}", "for up to {duration}");
         }
         Step {
             time: self.shown_start(),
-            last: episode.last,
-            server: self.subject.name.map(str::to_owned),
+            last: group.last,
+            server: server_of(&self.process),
+            who: at_the_start(&self.process, context),
             signature: self.signature.id.clone(),
             family: self.family().to_owned(),
-            severity: episode.severity,
-            title: fill_anyway(&title, &self.values(scene)),
-            count: episode.count,
-            evidence: episode.evidence.clone(),
+            severity: group.severity,
+            title: self.values(context).fill_anyway(&title),
+            count: group.count,
+            evidence: group.evidence.clone(),
         }
     }
 
-    /// The advice that fits the HBase version, and for which the record gave the values.
-    pub fn advice(&self, scene: &Scene) -> Vec<String> {
-        let fits = |advice: &&Advice| match (advice, scene.memory.version()) {
-            (Advice::Always(_), _) => true,
-            (Advice::ForVersions { before, .. }, None) => before.is_none(),
-            (Advice::ForVersions { since, before, .. }, Some(version)) => {
+    /// The advice that fits the role and the HBase version, and for which the record gave the values.
+    pub fn advice(&self, context: &Context) -> Vec<String> {
+        let fits = |advice: &&Advice| {
+            let Advice::Only { roles, since, before, .. } = advice else { return true };
+            let is_for_version = context.memory.version().map_or(before.is_none(), |version| {
                 since.as_ref().is_none_or(|since| !is_before(version, since))
                     && before.as_ref().is_none_or(|before| is_before(version, before))
-            }
+            });
+            is_for_version && (roles.is_empty() || roles.contains(&self.process.role))
         };
-        let values = self.values(scene);
-        self.signature
-            .advice
-            .iter()
-            .filter(fits)
-            .filter_map(|advice| fill(advice.text(), &values))
-            .collect()
+        let values = self.values(context);
+        self.signature.advice.iter().filter(fits).filter_map(|it| values.fill(it.text())).collect()
     }
+}
+
+/// Its server name, or else its host.
+pub fn server_of(process: &Process) -> Option<String> {
+    let full = process.name.filter(|name| name.contains(','));
+    let machine =
+        process.machine.as_deref().filter(|it| process.stream.is_some() || !is_localhost(it));
+    full.or(machine).map(str::to_owned)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn placeholders_are_filled_once_and_other_braces_stay() {
-        let values = Fields::default().with("host", "{peer}");
-        let filled = fill("{host}, {peer|its peer}: alter 't', {NAME => 'f'} ${HOME}", &values);
-        assert_eq!(filled.unwrap(), "{peer}, its peer: alter 't', {NAME => 'f'} ${HOME}");
-        assert_eq!(fill("ask {peer}", &values), None);
-        assert_eq!(fill("a {duration|11 s} pause", &values).unwrap(), "an 11 s pause");
-    }
 
     #[test]
     fn versions_compare_by_number() {

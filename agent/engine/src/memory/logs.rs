@@ -9,29 +9,33 @@ use indexmap::IndexMap;
 use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
 use serde::{Deserialize, Serialize};
 
-use super::RUN_GAP;
+use super::GROUP_GAP;
 
 const MAX_LOGS: usize = 20_000;
-/// A master's log has a few marks for every start and stop in the cluster.
-const MAX_MARKS: usize = 20_000;
+/// A master's log has a few events for every start and stop in the cluster.
+const MAX_EVENTS: usize = 20_000;
 const MAX_WORK: usize = 1000;
 /// Nearly all work ends sooner, and needs no look at the catalogue.
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A step in the life of a daemon: the log's own, or the one that `server` names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Mark {
+pub struct LifecycleEvent {
     pub time: Time,
     pub kind: FactKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
-    /// The family that recovered, or the kind of daemon that named itself.
+    /// The family that recovered, the kind of daemon that named itself, the port that it listens
+    /// on, its version, or what was changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// For a start: the time of the record before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Time>,
-    /// For a start: the file and line.
+    /// The record, where it may be shown as evidence.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// For a start, and beside a `text`: the file and line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<(String, u64)>,
 }
@@ -40,12 +44,15 @@ pub struct Mark {
 #[serde(default)]
 pub struct Log {
     pub origin: Arc<Origin>,
+    /// The time of the earliest record.
+    pub begin: Option<Time>,
     /// The time and line of the latest record.
     pub end: Option<(Time, u64)>,
     /// When a running agent last saw the log grow.
     pub arrived: Option<Time>,
     /// In time order.
-    pub marks: Vec<Mark>,
+    #[serde(rename = "marks")]
+    pub lifecycle: Vec<LifecycleEvent>,
     /// Work that has begun and not ended, by its kind and region.
     pub unfinished: BTreeMap<String, Event>,
     /// Work that ran far too long and is over. `last` is when it ended.
@@ -93,26 +100,26 @@ impl Logs {
         arrived: Option<Time>,
         catalogue: &Catalogue,
     ) {
-        if kind == FactKind::Placement {
-            return;
-        }
         let (Some(log), Some(time)) = (self.note_file(event), event.time) else { return };
         match kind {
             FactKind::LogAdvanced => log.advance(event, time, arrived),
             FactKind::WorkBegan => log.begin_work(event),
             FactKind::WorkEnded => log.end_work(event, time, catalogue),
-            _ => log.mark(kind, event, time, catalogue),
+            FactKind::Listening if event.fields.get("port").is_none() => {}
+            _ => log.record(kind, event, time, catalogue),
         }
     }
 
     pub fn forget_before(&mut self, time: Time) {
         self.by_stream.retain(|_, log| log.end.map(|end| end.0).max(log.arrived) >= Some(time));
         for log in self.by_stream.values_mut() {
-            // The present life of the daemon is kept, however old.
+            // The present instance of the daemon is kept, however old.
             let start =
-                log.marks.iter().rfind(|mark| mark.kind == FactKind::Starting).map(|m| m.time);
-            let is_own = |mark: &Mark| mark.server.is_none() || mark.kind == FactKind::Named;
-            log.marks.retain(|mark| mark.time >= time || is_own(mark) && Some(mark.time) >= start);
+                log.lifecycle.iter().rfind(|step| step.kind == FactKind::Starting).map(|m| m.time);
+            let is_own =
+                |step: &LifecycleEvent| step.server.is_none() || step.kind == FactKind::Named;
+            log.lifecycle
+                .retain(|step| step.time >= time || is_own(step) && Some(step.time) >= start);
             log.overdue.retain(|work| work.last >= Some(time));
         }
     }
@@ -125,6 +132,8 @@ impl Log {
     }
 
     fn advance(&mut self, event: &Event, time: Time, arrived: Option<Time>) {
+        let from = event.fields.number("from").map_or(time, |millis| Time(millis as i64));
+        self.begin = Some(self.begin.map_or(from, |begin| begin.min(from)));
         if self.end.is_none_or(|(end, _)| time >= end) {
             self.end = Some((time, event.line));
             self.origin = event.origin.clone();
@@ -132,27 +141,32 @@ impl Log {
         self.arrived = self.arrived.max(arrived);
     }
 
-    fn mark(&mut self, kind: FactKind, event: &Event, time: Time, catalogue: &Catalogue) {
+    fn record(&mut self, kind: FactKind, event: &Event, time: Time, catalogue: &Catalogue) {
         let field = |name| event.fields.get(name).map(str::to_owned);
         let previous = event.fields.number("previous").map(|millis| Time(millis as i64));
         let starts = kind == FactKind::Starting;
-        let mark = Mark {
+        let step = LifecycleEvent {
             time,
             kind,
             server: field("server"),
-            detail: field("family").or_else(|| field("daemon")),
+            detail: match kind {
+                FactKind::Change => event.fields.get("text").map(|it| event.fields.fill_anyway(it)),
+                _ => ["family", "daemon", "port", "version"].into_iter().find_map(field),
+            },
+            text: if starts { String::new() } else { event.text.clone() },
             // At the top of a file, the record before is the last of the file before.
             previous: previous.or(self.end.map(|end| end.0).filter(|end| starts && *end <= time)),
-            place: starts.then(|| (event.origin.file.clone(), event.line)),
+            place: (starts || !event.text.is_empty())
+                .then(|| (event.origin.file.clone(), event.line)),
         };
         if starts || kind == FactKind::Exited {
-            self.finish(|_| true, mark.previous.unwrap_or(time), catalogue);
+            self.finish(|_| true, step.previous.unwrap_or(time), catalogue);
         }
-        if let Err(index) = self.marks.binary_search(&mark) {
-            self.marks.insert(index, mark);
+        if let Err(index) = self.lifecycle.binary_search(&step) {
+            self.lifecycle.insert(index, step);
         }
-        if self.marks.len() > MAX_MARKS {
-            self.marks.drain(..MAX_MARKS / 4);
+        if self.lifecycle.len() > MAX_EVENTS {
+            self.lifecycle.drain(..MAX_EVENTS / 4);
         }
     }
 
@@ -162,7 +176,8 @@ impl Log {
         let is_repeat =
             event.fields.get("repeats").is_some() && self.unfinished.contains_key(&name);
         // An older file, read late, cannot show that the work did not end in the next one.
-        let is_late = self.end.zip(event.time).is_some_and(|((end, _), time)| time + RUN_GAP < end);
+        let is_late =
+            self.end.zip(event.time).is_some_and(|((end, _), time)| time + GROUP_GAP < end);
         if !is_repeat && !is_late && self.unfinished.len() < MAX_WORK {
             self.unfinished.insert(name, event.clone());
         }

@@ -2,32 +2,36 @@
 //! order in which files are read. Incidents are worked out from it afresh (`diagnosis`).
 
 mod activity;
-mod episodes;
+mod groups;
 mod logs;
+mod sessions;
 mod tasks;
 
 use std::collections::BTreeMap;
 
 use regionwatch_patterns::{
-    Catalogue, Event, EventKind, FactKind, Time, address_of, host_of, is_address, is_loopback,
+    Catalogue, Event, EventKind, FactKind, Time, address_of, host_of, is_address, is_localhost,
     short_host,
 };
 use serde::{Deserialize, Serialize};
 
 pub use activity::ActivityLog;
-pub use episodes::{Episode, Episodes, RUN_GAP};
-pub use logs::{Log, Logs, Mark, region_of_work};
-pub use tasks::Tasks;
+pub use groups::{FindingGroup, FindingGroups, GROUP_GAP};
+pub use logs::{LifecycleEvent, Log, Logs, region_of_work};
+pub use sessions::Sessions;
+pub use tasks::{Tasks, job_number};
 
 const MAX_ADDRESSES: usize = 20_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    pub episodes: Episodes,
+    #[serde(rename = "episodes")]
+    pub groups: FindingGroups,
     pub logs: Logs,
     pub activity: ActivityLog,
     pub tasks: Tasks,
+    pub sessions: Sessions,
     /// The host name of each address that a log has shown beside one.
     pub addresses: BTreeMap<String, String>,
     /// The HBase version that was started last, and when.
@@ -42,8 +46,10 @@ impl Memory {
                 let fields = &event.fields;
                 let about = fields.get("quoted").or(fields.get("server"));
                 let about = about.or_else(|| self.tasks.node_of(event));
-                self.episodes.add(event, severity, about, arrived);
-                self.activity.add(event, severity);
+                self.groups.add(event, severity, about, arrived);
+                if event.is_notable() {
+                    self.activity.add(event, severity);
+                }
                 self.logs.note_file(event);
             }
             EventKind::Fact(FactKind::Version) => {
@@ -52,8 +58,13 @@ impl Memory {
                 if event.fields.get("product") == Some("hbase") && seen > self.version {
                     self.version = seen;
                 }
+                self.logs.observe(FactKind::Version, event, arrived, catalogue);
             }
             EventKind::Fact(FactKind::TaskPlaced) => self.tasks.place(event),
+            EventKind::Fact(FactKind::JobEnded) => self.tasks.end_job(event),
+            EventKind::Fact(FactKind::SessionOpened) => self.sessions.open(event),
+            EventKind::Fact(FactKind::SessionExpired) => self.sessions.expire(event),
+            EventKind::Fact(FactKind::Harmless | FactKind::Placement) => {}
             EventKind::Fact(kind) => self.logs.observe(kind, event, arrived, catalogue),
         }
     }
@@ -66,34 +77,34 @@ impl Memory {
     /// threads report each pause, so where the pause monitor speaks, only it is counted.
     pub fn pauses_since(&self, time: Time, catalogue: &Catalogue) -> BTreeMap<&str, u64> {
         let mut by_kind: BTreeMap<(&str, bool), u64> = BTreeMap::new();
-        for episode in self.episodes.iter().filter(|episode| episode.last >= Some(time)) {
-            let origin = &episode.origin;
+        for group in self.groups.iter().filter(|group| group.last >= Some(time)) {
+            let origin = &group.origin;
             let name = origin.server.as_deref().or(origin.host.as_deref().map(short_host));
-            let signature = catalogue.signature(&episode.signature);
+            let signature = catalogue.signature(&group.signature);
             if let Some(name) = name.filter(|_| signature.is_some_and(|s| s.family == "jvm-pause"))
             {
-                let by_monitor = episode.evidence.iter().any(|e| e.text.contains("Detected pause"));
-                *by_kind.entry((name, by_monitor)).or_default() += episode.count;
+                let by_monitor = group.evidence.iter().any(|e| e.text.contains("Detected pause"));
+                *by_kind.entry((name, by_monitor)).or_default() += group.count;
             }
         }
         by_kind.into_iter().map(|((name, _), count)| (name, count)).collect()
     }
 
-    pub fn forget_before(&mut self, time: Time, keep: impl Fn(&Episode) -> bool) {
-        self.episodes.forget_before(time, keep);
+    pub fn forget_before(&mut self, time: Time, keep: impl Fn(&FindingGroup) -> bool) {
+        self.groups.forget_before(time, keep);
         self.logs.forget_before(time);
         self.activity.forget_before(time);
         self.tasks.forget_before(time);
+        self.sessions.forget_before(time);
     }
 
     fn learn_address(&mut self, event: &Event) {
-        for name in [event.fields.get("peer"), event.fields.get("address")].into_iter().flatten() {
-            let host = host_of(name);
-            if let Some(address) = address_of(name)
-                && !is_address(host)
-                && !is_loopback(address)
-                && self.addresses.len() < MAX_ADDRESSES
-            {
+        let named = [event.fields.get("peer"), event.fields.get("address")].into_iter().flatten();
+        let own = event.fields.get("own_address").zip(event.origin.host.as_deref());
+        let pairs = named.filter_map(|name| Some((address_of(name)?, host_of(name)))).chain(own);
+        for (address, host) in pairs {
+            let is_telling = !is_address(host) && !is_localhost(host) && !is_localhost(address);
+            if is_telling && self.addresses.len() < MAX_ADDRESSES {
                 self.addresses.insert(address.to_owned(), host.to_lowercase());
             }
         }

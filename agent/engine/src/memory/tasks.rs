@@ -1,4 +1,6 @@
-//! Where task attempts ran. A JobTracker names the node when it starts one, not when it fails.
+//! Where task attempts ran, and which jobs failed. A JobTracker names the node when it starts one, not when it fails.
+
+use std::collections::BTreeMap;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -6,6 +8,7 @@ use regionwatch_patterns::{Daemon, Event, Time};
 use serde::{Deserialize, Serialize};
 
 const MAX_ATTEMPTS: usize = 20_000;
+const MAX_JOBS: usize = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +17,14 @@ pub struct Tasks {
     nodes: IndexMap<String, String, RandomState>,
     /// When each node was last given a task, which shows that it was alive.
     last_placed: IndexMap<String, Time, RandomState>,
+    /// Those that failed, by their number, with their names where a log gave them.
+    failed_jobs: BTreeMap<String, Option<String>>,
+}
+
+/// The `<cluster start>_<number>` that the ids of a job, its attempts and its containers share.
+pub fn job_number(id: &str) -> Option<String> {
+    let mut numbers = id.split('_').filter(|part| part.starts_with(|c: char| c.is_ascii_digit()));
+    Some(format!("{}_{}", numbers.next()?, numbers.next()?))
 }
 
 impl Tasks {
@@ -32,6 +43,21 @@ impl Tasks {
                 None => drop(self.last_placed.insert(node.to_owned(), time)),
             }
         }
+    }
+
+    pub fn end_job(&mut self, event: &Event) {
+        let job = event.fields.get("job").and_then(job_number);
+        let Some(job) = job.filter(|_| event.fields.get("state") == Some("FAILED")) else { return };
+        let name = self.failed_jobs.entry(job).or_default();
+        *name = event.fields.get("name").map(str::to_owned).or(name.take());
+        if self.failed_jobs.len() > MAX_JOBS {
+            self.failed_jobs.pop_first();
+        }
+    }
+
+    /// None unless the job failed; then its name, if that is known.
+    pub fn failure_of(&self, job: &str) -> Option<Option<&str>> {
+        self.failed_jobs.get(job).map(Option::as_deref)
     }
 
     pub fn was_given_work_after(&self, node: &str, time: Time) -> bool {

@@ -1,9 +1,9 @@
 //! Findings, and the incidents that join them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use regionwatch_patterns::Confidence;
-use regionwatch_patterns::{Severity, Time};
+use regionwatch_patterns::{Event, Severity, Time};
 use serde::{Deserialize, Serialize};
 
 /// A signature seen on a server, however harmless.
@@ -36,6 +36,69 @@ pub struct Evidence {
     pub node: Option<String>,
 }
 
+impl Evidence {
+    pub(crate) fn of(event: &Event) -> Evidence {
+        Evidence {
+            file: event.origin.file.clone(),
+            line: event.line,
+            text: event.text.clone(),
+            time: event.time,
+            node: event.origin.node.clone(),
+        }
+    }
+}
+
+/// The process where the trouble began.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Culprit {
+    /// `namenode` and so on, or `host` for the machine itself.
+    pub role: String,
+    pub host: Option<String>,
+}
+
+impl std::fmt::Display for Culprit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.host {
+            Some(host) if self.role == "host" => write!(f, "the host {host}"),
+            Some(host) => write!(f, "{} on {host}", self.role),
+            None => f.write_str(&self.role),
+        }
+    }
+}
+
+/// Another reading of the same evidence.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Alternative {
+    pub culprit: Culprit,
+    pub root_cause: String,
+    pub why: String,
+}
+
+/// What users of the cluster lost, as far as the logs tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Impact {
+    pub tables: Vec<String>,
+    pub regions: u64,
+    pub jobs: Vec<String>,
+    /// Those of `jobs` that failed.
+    pub failed_jobs: Vec<String>,
+    /// How long the regions of dead servers were offline, or have been so far.
+    pub unavailable_seconds: Option<u64>,
+    /// All of it in words. Empty if nothing is known to be affected.
+    pub summary: String,
+}
+
+/// Something that a person did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    pub time: Time,
+    pub text: String,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum IncidentState {
@@ -57,18 +120,29 @@ pub struct Incident {
     pub severity: Severity,
     pub title: String,
     pub root_cause: String,
+    pub culprit: Option<Culprit>,
+    /// The one record that best says why: its message and innermost cause.
+    pub reason: Option<Evidence>,
+    /// The likeliest first.
+    pub alternatives: Vec<Alternative>,
+    pub impact: Impact,
+    /// What people did just before, in time order.
+    pub changes: Vec<Change>,
     /// How sure the root cause is.
     pub confidence: Confidence,
     /// From cause to effect.
     pub families: Vec<String>,
     /// Server names, or hosts where the logs give no more. That of the root cause comes first.
     pub servers: Vec<String>,
+    /// Other names and addresses of those hosts, each with the name that `servers` gives it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub aliases: BTreeMap<String, String>,
     pub start: Option<Time>,
     pub last_evidence: Option<Time>,
     pub end: Option<Time>,
     pub explanation: String,
     pub advice: Vec<String>,
-    /// From cause to effect.
+    /// In time order.
     pub timeline: Vec<Step>,
     /// The region load of its servers against their peers, in words, where it is known.
     pub load: Option<String>,
@@ -108,6 +182,8 @@ pub struct Step {
     pub time: Option<Time>,
     pub last: Option<Time>,
     pub server: Option<String>,
+    /// Whom it happened to, in words: "NameNode on nn1".
+    pub who: String,
     pub signature: String,
     pub family: String,
     pub severity: Severity,

@@ -5,6 +5,7 @@ mod agent;
 mod cluster;
 mod fleet;
 mod incident;
+mod process;
 
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ pub use agent::*;
 pub use cluster::*;
 pub use fleet::*;
 pub use incident::*;
+pub use process::*;
 
 pub const SCHEMA: u32 = 1;
 
@@ -29,6 +31,9 @@ pub struct Report {
     pub input: Input,
     pub findings: Vec<Finding>,
     pub incidents: Vec<Incident>,
+    /// Trouble that is below the threshold for waking anyone, the likeliest first.
+    pub concerns: Vec<Incident>,
+    pub processes: Vec<Process>,
     pub servers: Vec<Server>,
     pub balance: Balance,
     pub activity: Activity,

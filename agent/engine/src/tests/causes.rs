@@ -83,8 +83,9 @@ fn an_outage_that_fifty_servers_see_is_one_incident() {
             logs.aborts(&host, number + 150, reason);
         }
         let incident = logs.incident();
-        assert_eq!((incident.root_cause.as_str(), incident.servers.len()), (family, 50));
-        assert!(incident.title.ends_with("(50 servers)"), "{}", incident.title);
+        let victims = incident.servers.iter().filter(|server| server.starts_with("rs")).count();
+        assert_eq!((incident.root_cause.as_str(), victims), (family, 50));
+        assert!(incident.title.ends_with("; 50 region servers aborted"), "{}", incident.title);
     }
 }
 
@@ -208,7 +209,10 @@ fn a_master_that_stood_still_misreads_a_servers_clock() {
         logs
     };
     let incident = story(25, 100).incident();
-    assert_eq!(incident.title, "m1 paused for 25 s, and so misread the clock of rs1");
+    assert_eq!(
+        incident.title,
+        "HBase master on m1 paused for 25 s, and so misread the clock of rs1"
+    );
     assert_eq!(incident.root_cause, "jvm-pause");
     let mut own_pause = story(11, 400);
     own_pause.starts("rs1", &server("rs1"), 300).pauses("rs1", 399, 45);

@@ -74,9 +74,8 @@ fn a_log_that_stops_is_only_a_finding_until_something_explains_it() {
     for incident in [by_hook.incident(), by_kernel.incident()] {
         assert_eq!(incident.families, ["out-of-memory", "server-down"]);
         assert_eq!((&incident.servers, incident.end), (&vec![server("rs1")], Some(at(2005))));
-        assert!(
-            incident.timeline.iter().any(|step| step.signature == "log-stops-without-shutdown")
-        );
+        let mut evidence = incident.timeline.iter().flat_map(|step| &step.evidence);
+        assert!(evidence.any(|it| it.text.contains("starts again here, with no shutdown")));
     }
 }
 

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use regionwatch_engine::Engine;
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
-use regionwatch_patterns::EventKind;
 use sd_notify::NotifyState;
 
 use super::alerting::Alerting;
@@ -236,7 +235,7 @@ impl Pipeline {
         let (now, engine) = (self.options.now(), &mut self.diagnosis.engine);
         self.member.pass_on(&input, self.alerting.outbox.alerter.expects_history(), now);
         let has_findings = matches!(&input, Input::Events(events) | Input::History(events)
-            if events.iter().any(|event| matches!(event.kind, EventKind::Finding(_))));
+            if events.iter().any(|event| event.is_notable()));
         match input {
             Input::Events(events) => {
                 events.into_iter().for_each(|event| engine.observe_arriving(event, now));

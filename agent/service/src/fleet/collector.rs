@@ -188,7 +188,7 @@ impl Collector {
             if is_finding && engine.catalogue().signature(&event.rule).is_none() {
                 roll.notice("edge-signature-unknown", node, event.count, &event.rule, now);
             }
-            has_findings |= is_finding;
+            has_findings |= event.is_notable();
             set_back(&mut event, offset);
             match content.age {
                 // It arrived when the edge read it, however long it has been on its way since.

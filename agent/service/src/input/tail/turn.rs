@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use nix::unistd::{Whence, lseek};
-use regionwatch_patterns::{End, Event, EventKind, MAX_RECORD, Reader, Time};
+use regionwatch_patterns::{End, Event, MAX_RECORD, Reader, Time};
 
 use super::gzip::Unpacker;
 use super::mark::{self, WINDOW};
@@ -178,7 +178,7 @@ impl Track {
 fn take_if_telling(reader: &mut Reader, rest: &[u8], events: &mut Vec<Event>) -> usize {
     let (mut trial, mut found) = (reader.clone(), Vec::new());
     let taken = trial.read(rest, End::Final, &mut found);
-    if !found.iter().any(|event| matches!(event.kind, EventKind::Finding(_))) {
+    if !found.iter().any(Event::is_recognised) {
         return 0;
     }
     *reader = trial;

@@ -24,22 +24,23 @@ impl Hosts {
         let mut names: HashSet<&str> = HashSet::default();
         for (_, log) in memory.logs.iter() {
             names.extend(log.origin.host.as_deref());
-            for mark in &log.marks {
-                names.extend(mark.server.as_deref());
-                if let Some(server) = &mark.server {
+            for step in &log.lifecycle {
+                names.extend(step.server.as_deref());
+                if let Some(server) = &step.server {
                     hosts.learn_server(
                         server,
-                        mark.kind,
-                        mark.detail.as_deref(),
+                        step.kind,
+                        step.detail.as_deref(),
                         log.origin.host.as_deref(),
                     );
                 }
             }
         }
-        for episode in memory.episodes.iter() {
-            let named = episode.about.iter().chain(&episode.origin.host).chain(&episode.peers);
+        for group in memory.groups.iter() {
+            let named = group.about.iter().chain(&group.origin.host).chain(&group.peers);
             names.extend(named.map(String::as_str));
         }
+        names.extend(memory.addresses.values().map(String::as_str));
         names.into_iter().for_each(|name| hosts.learn(name));
         hosts
     }
@@ -65,6 +66,12 @@ impl Hosts {
             }
             _ => shown.to_owned(),
         }
+    }
+
+    /// The addresses by which `machine` is known.
+    pub fn addresses_of<'h>(&'h self, machine: &'h str) -> impl Iterator<Item = &'h str> {
+        let own = self.aliases.iter().filter(move |(_, host)| self.machine(host) == machine);
+        own.map(|(address, _)| address.as_str())
     }
 
     fn learn(&mut self, name: &str) {

@@ -1,0 +1,152 @@
+//! The process where an outage began. Many callers that fail against one process blame it; one
+//! caller that fails against many blames its own host; so do its daemons when all fail at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regionwatch_patterns::{Daemon, Trait, is_localhost};
+
+use super::context::{CLOCK_SLACK, Context};
+use super::ranking::Ranking;
+use super::symptom::Symptom;
+use crate::report::Culprit;
+use crate::topology::Process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ground {
+    /// The root is about it.
+    Own,
+    /// Calls to it failed, from this many processes.
+    Callers(usize),
+    /// This many of the host's daemons failed alike at once.
+    Daemons(usize),
+    /// Calls between the host and this many others went unanswered.
+    CutOff(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Blame<'a> {
+    pub process: Process<'a>,
+    pub ground: Ground,
+}
+
+pub fn blame<'a>(root: &Symptom<'a>, ranking: &Ranking<'_, 'a>, context: &Context) -> Blame<'a> {
+    let own = Blame { process: root.process.clone(), ground: Ground::Own };
+    let is_about_calls =
+        !root.callees.is_empty() || root.has(Trait::Departure) || root.has(Trait::SharedService);
+    let took_its_agent = root.is_death() && ranking.members.iter().any(|it| it.family() == "agent");
+    let host = took_its_agent.then(|| Blame { process: root.process.host(), ground: Ground::Own });
+    (whole_host(root, ranking, context).or(host))
+        .or_else(|| cut_off(ranking).filter(|_| is_about_calls))
+        .or_else(|| callee(root, ranking, context))
+        .unwrap_or(own)
+}
+
+fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> Option<Blame<'a>> {
+    let machine = root.process.machine.as_deref().filter(|_| root.has(Trait::HostWide))?;
+    let length = |it: &Symptom| it.signature.duration(&it.group.fields);
+    let is_alike = |other: &&&Symptom| {
+        other.has(Trait::HostWide)
+            && other.process.shares_machine(&root.process)
+            && other.gap_to(root) <= CLOCK_SLACK
+            && length(root).zip(length(other)).is_none_or(|(a, b)| a.abs_diff(b) <= a / 4)
+    };
+    let struck =
+        BTreeSet::from_iter(ranking.members.iter().filter(is_alike).map(|it| it.process.key()));
+    // A host that is lost takes all of its daemons with it.
+    let (began, noticed) = root.span?;
+    let mut neighbours = context.instances().on_machine(machine);
+    let lives_on = root.is_silent_end()
+        && neighbours
+            .any(|(_, it)| it.covers(began) && it.last_record() > Some(noticed + CLOCK_SLACK / 2));
+    (struck.len() > 1 && !lives_on)
+        .then(|| Blame { process: root.process.host(), ground: Ground::Daemons(struck.len()) })
+}
+
+/// The one machine that is at an end of every call that went unanswered, to several others.
+fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
+    let unanswered = ranking.members.iter().filter(|it| it.has(Trait::Timeout));
+    let calls =
+        unanswered.flat_map(|it| it.callees.iter().map(|callee| (&it.process, &callee.process)));
+    let is_placed = |(from, to): &(&Process, &Process)| {
+        from.machine.is_some() && to.machine.is_some() && !from.shares_machine(to)
+    };
+    let calls = Vec::from_iter(calls.filter(is_placed));
+    let (first_from, first_to) = calls.first()?;
+    [*first_from, *first_to].into_iter().find_map(|suspect| {
+        let is_at_an_end = |(from, to): &(&Process, &Process)| {
+            from.shares_machine(suspect) || to.shares_machine(suspect)
+        };
+        let (outward, inward): (Vec<&(&Process, &Process)>, Vec<_>) =
+            calls.iter().partition(|it| it.0.shares_machine(suspect));
+        let others =
+            outward.iter().map(|it| &it.1.machine).chain(inward.iter().map(|it| &it.0.machine));
+        let others = BTreeSet::from_iter(others).len();
+        // A whole ensemble or one daemon may be away by itself, but not several services at once.
+        let roles = BTreeSet::from_iter(
+            calls.iter().map(|(_, to)| to.role).filter(|role| role.is_server()),
+        );
+        (calls.iter().all(is_at_an_end) && others > 1 && roles.len() > 1)
+            .then(|| Blame { process: suspect.host(), ground: Ground::CutOff(others) })
+    })
+}
+
+/// The process that the most callers fail against, of those that the root names.
+fn callee<'a>(
+    root: &Symptom<'a>,
+    ranking: &Ranking<'_, 'a>,
+    context: &Context,
+) -> Option<Blame<'a>> {
+    let mut callers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for member in &ranking.members {
+        for callee in &member.callees {
+            callers.entry(callee.process.key()).or_default().insert(member.process.key());
+        }
+    }
+    let count = |callee: &Process| callers.get(&callee.key()).map_or(0, BTreeSet::len);
+    let named = Vec::from_iter(root.callees.iter().map(|callee| &callee.process));
+    let most = *named.iter().max_by_key(|callee| (count(callee), callee.role.is_server()))?;
+    let was_answered = ranking
+        .members
+        .iter()
+        .any(|it| !it.has(Trait::Timeout) && it.names(most) && it.has(Trait::Refusal));
+    // A service that many use is not silent for one of them alone.
+    let is_callers_fault = count(most) == 1
+        && root.has(Trait::Timeout)
+        && !was_answered
+        && (root.has(Trait::SharedService) || serves_others(most, root, context));
+    if is_callers_fault || most.role == Daemon::Unknown {
+        return None;
+    }
+    let has_rival = named.iter().any(|other| {
+        other.key() != most.key() && other.role == most.role && count(other) == count(most)
+    });
+    let process =
+        if has_rival { Process { role: most.role, ..Process::default() } } else { most.clone() };
+    Some(Blame { process, ground: Ground::Callers(count(most)) })
+}
+
+/// Whether `callee` went on logging, and so did others that need it, with no such complaint.
+fn serves_others(callee: &Process, caller: &Symptom, context: &Context) -> bool {
+    let Some(role) = context.role(callee.role).filter(|role| role.single) else { return false };
+    let (began, last) = caller.span.unwrap_or_default();
+    let running = context
+        .instances()
+        .all
+        .iter()
+        .filter(|it| it.covers(began) && it.last_record() > Some(last));
+    let mut others = running.filter(|it| {
+        it.role == caller.process.role && Some(it.stream) != caller.process.stream.as_deref()
+    });
+    role.callers.contains(&caller.process.role) && others.nth(1).is_some()
+}
+
+/// None where the logs give no role.
+pub fn in_report(process: &Process) -> Option<Culprit> {
+    let role = match process.role {
+        Daemon::Unknown => None?,
+        Daemon::Kernel => "host",
+        role => role.as_str(),
+    };
+    let host = process.machine.as_deref().filter(|machine| !is_localhost(machine));
+    Some(Culprit { role: role.to_owned(), host: host.map(str::to_owned) })
+}

@@ -1,0 +1,239 @@
+//! A group of findings in its setting: which process it is about, whom it blames, and when it began.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::time::Duration;
+
+use foldhash::quality::FixedState;
+use regionwatch_patterns::{
+    Blames, Daemon, Header, Level, Severity, Signature, Time, Trait, UNRECOGNISED,
+    innermost_exception,
+};
+
+use super::context::Context;
+use super::subject;
+use crate::memory::{FindingGroup, Logs, job_number};
+use crate::topology::Process;
+
+/// The other end of calls that failed.
+#[derive(Clone, Debug)]
+pub struct Callee<'a> {
+    pub process: Process<'a>,
+    /// From when to when they failed. Empty where the log has no time.
+    pub streaks: Vec<(Time, Time)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Symptom<'a> {
+    pub group: &'a FindingGroup,
+    pub signature: &'a Signature,
+    pub process: Process<'a>,
+    /// The instance that it ends in. A daemon's own records may run on across quick restarts.
+    pub last_instance: Option<usize>,
+    /// A hash of its file's name, which is quicker to compare.
+    pub file: u64,
+    /// From when the trouble began to when it was last seen. Estimated where the log has no time.
+    pub span: Option<(Time, Time)>,
+    /// What its records name as the other end.
+    pub peers: Vec<Process<'a>>,
+    /// Those that it blames, if it is a failed call.
+    pub callees: Vec<Callee<'a>>,
+    /// The servers that hold the regions which it names.
+    pub homes: BTreeSet<&'a str>,
+    /// The number of each job that it names.
+    pub jobs: BTreeSet<String>,
+    pub level: Level,
+    /// The innermost exception of its first record, if that says anything.
+    pub exception: Option<&'a str>,
+    /// It calls for a person, whether or not it is joined to anything.
+    pub alarming: bool,
+    /// It may explain an incident, but never opens one.
+    pub suppressed: bool,
+    /// How grave it is shown to be: its group's, unless a deliberate stop explains it.
+    pub shown_severity: Severity,
+}
+
+impl<'a> Symptom<'a> {
+    pub fn new(group: &'a FindingGroup, context: &'a Context) -> Option<Symptom<'a>> {
+        let signature = context.catalogue.signature(&group.signature)?;
+        let (span, instance) = subject::span_and_instance(group, signature, context);
+        let process = subject::process(group, signature, instance, span.map(|it| it.1), context);
+        let text =
+            group.evidence.first().filter(|_| group.hold.is_none()).map_or("", |it| &it.text);
+        let stream = Logs::stream_of(&group.origin);
+        let last =
+            group.last.filter(|_| group.count > 1 && process.stream.as_ref() == Some(&stream));
+        let last_instance = last.and_then(|last| context.instances().in_stream(&stream, last));
+        let mut symptom = Symptom {
+            last_instance: last_instance.or(process.instance),
+            group,
+            signature,
+            process,
+            file: FixedState::default().hash_one((&group.origin.node, &group.origin.file)),
+            span,
+            peers: Vec::new(),
+            callees: Vec::new(),
+            homes: group.regions.iter().filter_map(|it| context.cluster.server_of(it)).collect(),
+            jobs: jobs(group),
+            level: Header::of(text).level,
+            exception: innermost_exception(text)
+                .filter(|it| !context.catalogue.is_uninformative(it)),
+            alarming: meets_trigger(group, signature),
+            suppressed: false,
+            shown_severity: group.severity,
+        };
+        // A task's FATAL ends only that attempt.
+        symptom.alarming |= symptom.level == Level::Fatal
+            && !matches!(symptom.process.role, Daemon::Task | Daemon::Client)
+            && !signature.incident.never;
+        symptom.resolve_peers(context);
+        Some(symptom)
+    }
+
+    fn resolve_peers(&mut self, context: &'a Context) {
+        let blames = match self.is_unknown() {
+            true => self.component(false, context).and_then(|component| component.blames),
+            false => self.signature.blames,
+        };
+        let role = match blames {
+            Some(Blames::Role(role)) => Some(role),
+            _ => None,
+        };
+        let (topology, time) = (&context.topology, self.span.map(|span| span.1));
+        for name in &self.group.peers {
+            let peer = topology.peer(name, &self.process, role, time);
+            // A standalone master holds its ZooKeeper.
+            let fits = role.is_none_or(|role| role == peer.role || peer.role == Daemon::Master);
+            if blames.is_some() && fits {
+                let streaks = self.group.streaks.get(name).cloned();
+                let streaks = streaks.unwrap_or_else(|| Vec::from_iter(self.span));
+                self.callees.push(Callee { process: peer.clone(), streaks });
+            }
+            self.peers.push(peer);
+        }
+        if let Some(role) = role.filter(|_| self.callees.is_empty() && !self.has(Trait::Refusal)) {
+            let streaks = Vec::from_iter(self.span);
+            self.callees.push(Callee { process: topology.only(role, time), streaks });
+        }
+        let own = &self.process;
+        self.callees.retain(|Callee { process, .. }| {
+            let is_own_role = process.machine.is_none() && process.role == own.role;
+            !is_own_role && (process.stream.is_none() || process.stream != own.stream)
+        });
+    }
+
+    /// The signature for the part of the stack that its exception, or else its logger, belongs to.
+    pub fn component(&self, by_logger: bool, context: &'a Context) -> Option<&'a Signature> {
+        let instance = self.process.instance.map(|at| context.instance(at));
+        let header = Header::of(self.group.evidence.first().map_or("", |it| &it.text));
+        let is_starting = instance.is_some_and(|it| it.start.is_some() && it.ready.is_none())
+            || header.front.contains("[main]")
+            || self.family() == "master-startup";
+        let mentioned_in = |text: &str| {
+            let mut components = context.catalogue.components().iter();
+            components.find(|component| {
+                (is_starting || !component.while_starting)
+                    && component.mentions.iter().any(|name| text.contains(name))
+            })
+        };
+        let by_logger = || mentioned_in(header.logger).filter(|_| by_logger);
+        let component = self.exception.and_then(mentioned_in).or_else(by_logger)?;
+        context.catalogue.signature(&component.signature)
+    }
+
+    pub fn family(&self) -> &'a str {
+        &self.signature.family
+    }
+
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.signature.has(wanted)
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.signature.id == UNRECOGNISED
+    }
+
+    pub fn began(&self) -> Option<Time> {
+        self.span.map(|span| span.0)
+    }
+
+    pub fn line(&self) -> u64 {
+        self.group.lines.first().copied().unwrap_or(0)
+    }
+
+    /// By time, and never by which file was read first.
+    pub fn order(&self) -> (Option<Time>, u64, u64) {
+        (self.began(), self.line(), self.group.key)
+    }
+
+    /// How long after one ended the other began. Zero if they overlap, or one has no time.
+    pub fn gap_to(&self, other: &Symptom) -> Duration {
+        self.span
+            .zip(other.span)
+            .map_or(Duration::ZERO, |(a, b)| a.0.since(b.1).max(b.0.since(a.1)))
+    }
+
+    /// Whether it says that a long-running daemon is gone.
+    pub fn is_death(&self) -> bool {
+        let is_server = self.process.port.is_some() || self.process.role.is_server();
+        self.has(Trait::Departure) || self.has(Trait::Fatal) && is_server && !self.has(Trait::Task)
+    }
+
+    /// Whether it is a death that the daemon logged itself.
+    pub fn is_last_words(&self) -> bool {
+        self.has(Trait::Fatal) && !self.has(Trait::HostWide) && !self.has(Trait::Task)
+    }
+
+    /// Whether it says only that something failed, and leaves the reason to another record.
+    pub fn is_vague(&self) -> bool {
+        self.has(Trait::Symptom) || self.family() == "server-down" || self.is_silent_end()
+    }
+
+    /// Whether it is a death that only others noticed.
+    pub fn is_silent_end(&self) -> bool {
+        self.has(Trait::Fatal) && self.has(Trait::HostWide)
+    }
+
+    /// Whether its first or its most telling record is one of `other`'s.
+    pub fn is_in_record_of(&self, other: &Symptom) -> bool {
+        let Some(first) = self.group.lines.first().filter(|_| self.file == other.file) else {
+            return false;
+        };
+        let telling = self.group.evidence.first().filter(|_| self.is_last_words());
+        let mut own = [first].into_iter().chain(telling.map(|evidence| &evidence.line));
+        own.any(|line| other.group.lines.contains(line))
+    }
+
+    /// Whether one of its peers is `other`, or runs on that machine.
+    pub fn names(&self, other: &Process) -> bool {
+        let mut peers = self.peers.iter().chain(self.callees.iter().map(|callee| &callee.process));
+        peers.any(|peer| match other.role {
+            Daemon::Kernel => peer.shares_machine(other),
+            _ => peer.is(other),
+        })
+    }
+}
+
+fn meets_trigger(group: &FindingGroup, signature: &Signature) -> bool {
+    let trigger = &signature.incident;
+    let errors = if group.severity > Severity::Info { group.peak } else { 0 };
+    let count = if group.is_unknown() { errors } else { group.count };
+    let lasted = group.first.zip(group.last).map(|(first, last)| last.since(first));
+    let is_rated_critical = group.severity == Severity::Critical && signature.measure.is_some();
+    let is_long_enough = trigger.lasting.is_none_or(|lasting| lasted >= Some(lasting));
+    if trigger.never {
+        false
+    } else if group.hold.is_some() || trigger.count.is_none() && trigger.lasting.is_none() {
+        group.severity > Severity::Info && is_long_enough
+    } else {
+        is_rated_critical || is_long_enough && trigger.count.is_none_or(|least| count >= least)
+    }
+}
+
+/// A task's log is in a folder named for its attempt or container.
+fn jobs(group: &FindingGroup) -> BTreeSet<String> {
+    let folders = group.origin.file.split('/');
+    let own = folders.filter(|part| part.starts_with("attempt_") || part.starts_with("container_"));
+    let ids = group.attempts.iter().chain(&group.jobs).map(String::as_str).chain(own);
+    ids.filter_map(job_number).collect()
+}

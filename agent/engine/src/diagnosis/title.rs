@@ -1,0 +1,120 @@
+//! An outage in one line: who, what, and the largest effect.
+
+use std::collections::BTreeSet;
+
+use regionwatch_patterns::{Daemon, Severity, Trait};
+
+use super::culprit::Ground;
+use super::figures;
+use super::impact::Lost;
+use super::outage::Outage;
+use super::ranking::weight;
+use super::symptom::Symptom;
+use super::wording::{at_the_start, counted, who};
+use crate::report::Impact;
+
+pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
+    let (context, culprit) = (outage.context, &outage.blame.process);
+    let own_end = own_end(outage);
+    let what = match (outage.blame.ground, own_end) {
+        (Ground::Callers(_), _) => as_callers_see_it(outage),
+        (Ground::CutOff(others), _) => format!("is cut off from {}", counted(others, "other host")),
+        (Ground::Daemons(count), _) if outage.root.is_silent_end() => {
+            format!("went silent, with {count} daemons on it")
+        }
+        (Ground::Daemons(count), _) => {
+            format!("{}, with {count} daemons on it", outage.root.title(context))
+        }
+        (Ground::Own, Some(end)) => {
+            let cause = outage.root.values(context).fill_anyway(&outage.root.signature.cause);
+            format!("{} after {cause}", end.title(context))
+        }
+        (Ground::Own, None) => outage.root.title(context),
+    };
+    let subject = own_end
+        .map_or(culprit, |end| if end.process.machine.is_some() { &end.process } else { culprit });
+    let title = format!("{} {what}", at_the_start(subject, context));
+    match largest_effect(outage, own_end, lost, impact) {
+        Some(effect) => format!("{title}; {effect}"),
+        None => title,
+    }
+}
+
+/// What the root did to the culprit itself, if that says more than the root.
+fn own_end<'s, 'a>(outage: &Outage<'s, 'a>) -> Option<&'s Symptom<'a>> {
+    let root = outage.root;
+    let is_own = |it: &&Symptom| it.process.is(&root.process) && it.family() != root.family();
+    let death = outage
+        .deaths()
+        .filter(is_own)
+        .min_by_key(|it| std::cmp::Reverse((weight(it), it.signature.priority)));
+    let worse = outage.outcome.filter(|it| {
+        is_own(it) && (it.is_death() || weight(it) > weight(root) || root.group.is_unknown())
+    });
+    worse.or(death).filter(|_| !root.is_death() && outage.blame.ground == Ground::Own)
+}
+
+fn as_callers_see_it(outage: &Outage) -> String {
+    let (root, instance) = (outage.root, outage.blame.process.instance);
+    let stopped = instance.and_then(|it| outage.context.instance(it).stop_requested);
+    let is_refusing =
+        outage.members.iter().any(|it| it.has(Trait::Refusal) && it.names(&outage.blame.process));
+    match &root.signature.peer_title {
+        _ if stopped.is_some() && stopped <= root.span.map(|span| span.1) => "was stopped".into(),
+        Some(title) => title.clone(),
+        None if is_refusing => "cannot be reached".into(),
+        None => "does not answer".into(),
+    }
+}
+
+fn largest_effect(
+    outage: &Outage,
+    own_end: Option<&Symptom>,
+    lost: &Lost,
+    impact: &Impact,
+) -> Option<String> {
+    let (context, root, ground) = (outage.context, outage.root, outage.blame.ground);
+    let is_elsewhere = |it: &Symptom| match ground {
+        Ground::Own => !it.process.is(&root.process),
+        _ => !it.is_silent_end(),
+    };
+    let said = |it: &Symptom| format!("{} {}", who(&it.process, context), it.title(context));
+    if lost.servers.len() > 1 {
+        let verb =
+            if lost.servers.iter().all(|it| it.is_last_words()) { "aborted" } else { "went down" };
+        let all = if lost.are_all { "all " } else { "" };
+        return Some(format!("{all}{} region servers {verb}", lost.servers.len()));
+    }
+    let death = outage
+        .outcome
+        .into_iter()
+        .chain(outage.deaths())
+        .find(|it| it.is_death() && is_elsewhere(it));
+    let effect = outage.outcome.filter(|it| {
+        is_elsewhere(it)
+            && it.group.severity > Severity::Info
+            && own_end.is_none()
+            && it.callees.is_empty()
+    });
+    let fellows = outage
+        .members
+        .iter()
+        .filter(|it| it.family() == root.family() && it.process.name.is_some());
+    let fellows = BTreeSet::from_iter(
+        fellows.filter(|it| it.process.role != Daemon::Task).map(|it| &it.process.machine),
+    )
+    .len();
+    (death.map(said))
+        .or_else(|| impact.failed_jobs.first().map(|job| format!("{job} failed")))
+        .or_else(|| figures::successor(outage).map(|new| format!("{new} took over")))
+        .or_else(|| effect.map(said))
+        .or_else(|| match ground {
+            Ground::Callers(1) => Some(said(root)),
+            Ground::Callers(count) => Some(format!("calls from {count} processes fail")),
+            _ => (fellows > 1
+                && !root.is_death()
+                && root.callees.is_empty()
+                && !root.has(Trait::Lasting))
+            .then(|| format!("seen on {fellows} hosts")),
+        })
+}

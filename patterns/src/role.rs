@@ -1,0 +1,47 @@
+//! The stack's topology: what each role is called, how it is known, and who depends on it.
+
+use serde::Deserialize;
+
+use crate::{Daemon, Fields, Selection, Severity};
+
+/// One `[[role]]` entry of `signatures/topology.toml`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Role {
+    pub name: Daemon,
+    /// As an operator says it: "NameNode".
+    pub title: String,
+    /// What it is a part of: "HDFS".
+    pub service: String,
+    /// The ports that it usually listens on.
+    pub ports: Vec<u16>,
+    /// Parts of logger and thread names that only this role has. One that ends in a dot is a package.
+    pub loggers: Vec<String>,
+    /// The roles that cannot work without it.
+    pub callers: Vec<Daemon>,
+    /// What those log while it is away, even when they do not name it.
+    pub effects: Selection,
+    /// How grave it is to lose one.
+    pub loss: Severity,
+    /// One serves at a time, so a call to this role is a call to that one.
+    pub single: bool,
+    /// It logs nothing when it gets SIGTERM, so a log that just stops may be a planned restart.
+    pub stops_silently: bool,
+    /// What to check when it does not answer.
+    pub checks: Vec<String>,
+    /// Values for placeholders in advice, such as the setting that gives its heap.
+    pub values: Fields,
+}
+
+/// One `[[component]]` entry: where an unknown error belongs, by what it mentions.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Component {
+    /// The signature, without patterns, that gives its family and wording.
+    pub signature: String,
+    /// Parts of a logger's or an exception's name, or of the exception's message.
+    pub mentions: Vec<String>,
+    /// Only for a process that has not finished starting.
+    #[serde(default)]
+    pub while_starting: bool,
+}
