@@ -8,6 +8,7 @@ mod fleet;
 mod hbase;
 mod host;
 mod mail;
+mod provenance;
 mod receivers;
 mod secure_polling;
 #[path = "../cli/support/mod.rs"]

@@ -5,7 +5,7 @@ mod client;
 mod cluster;
 #[path = "../../recordings/expected.rs"]
 mod expected;
-mod jars;
+pub mod jars;
 mod lab;
 mod process;
 mod record;
@@ -41,7 +41,7 @@ fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
 }
 
 /// The standard output of a command that must succeed.
-fn output_of(command: &mut Command) -> String {
+pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let [out, errors] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     assert!(output.status.success(), "{command:?}: {}\n{out}{errors}", output.status);
