@@ -18,6 +18,7 @@ use crate::{net, text};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_ANSWER: usize = 256 << 20;
+const NO_AGENT: &str = "the answer is not that of a regionwatch agent";
 
 /// How to reach an agent on another host.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -59,7 +60,8 @@ impl Client {
             }
             Client::Remote(remote) => remote.runtime.block_on(remote.ask(&request))?,
         };
-        serde_json::from_slice(&answer).context("the answer is not that of a regionwatch agent")
+        ensure!(!has_too_many_objects(&answer), NO_AGENT);
+        serde_json::from_slice(&answer).context(NO_AGENT)
     }
 
     pub fn report(&self) -> anyhow::Result<Report> {
@@ -69,6 +71,23 @@ impl Client {
             _ => bail!("the agent answered with something other than its report"),
         }
     }
+}
+
+/// Fields have defaults, so `{}` would become an incident of some hundred bytes. An agent writes
+/// every field, and none of its objects is this short.
+fn has_too_many_objects(json: &[u8]) -> bool {
+    const BYTES_AN_OBJECT: usize = 32;
+    let (mut objects, mut in_string, mut is_escaped) = (0, false, false);
+    for byte in json {
+        match byte {
+            _ if std::mem::take(&mut is_escaped) => {}
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' if !in_string => objects += 1,
+            _ => {}
+        }
+    }
+    objects > 10_000 + json.len() / BYTES_AN_OBJECT
 }
 
 fn ask_socket(state_dir: &Path, request: &Request) -> io::Result<Vec<u8>> {
@@ -159,5 +178,17 @@ impl Remote {
             first_line().unwrap_or_default()
         );
         Ok(body)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_in_log_text_are_not_objects() {
+        let braces = "{},".repeat(100_000);
+        assert!(has_too_many_objects(format!(r#"["\\", {braces} 1]"#).as_bytes()));
+        assert!(!has_too_many_objects(format!(r#"["\"{braces}"]"#).as_bytes()));
     }
 }

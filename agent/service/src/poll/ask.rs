@@ -6,7 +6,6 @@ use futures_util::stream::FuturesUnordered;
 use regionwatch_engine::cluster::read::{self, jmx};
 use regionwatch_engine::cluster::{ServerName, ServerSample, Snapshot};
 use reqwest::Url;
-use serde_json::Value;
 
 use super::web::Web;
 use crate::config::{Hbase, web_address};
@@ -25,6 +24,10 @@ const SERVER_BEANS: &[&[&str]] = &[
     &["Hadoop:service=HBase,name=RegionServer,sub=IPC", "Hadoop:service=HBase,name=IPC,sub=IPC"],
     &["Hadoop:service=HBase,name=RegionServer,sub=Regions"],
 ];
+
+/// Enough for the stacks of 5,000 threads.
+const MAX_DUMP: usize = 16 << 20;
+const MAX_DUMP_LINES: usize = 150_000;
 
 pub struct Asker {
     web: Web,
@@ -113,26 +116,22 @@ impl Asker {
     }
 
     pub async fn stacks(&self, target: &Target) -> anyhow::Result<String> {
-        self.web.get(&target.url.join("stacks")?).await
+        let dump = self.web.get(&target.url.join("stacks")?).await?;
+        let is_small = dump.len() <= MAX_DUMP && dump.lines().nth(MAX_DUMP_LINES).is_none();
+        ensure!(is_small, "it has over {MAX_DUMP_LINES} lines or {} MiB", MAX_DUMP >> 20);
+        Ok(dump)
     }
 
-    async fn beans(&self, root: &Url, wanted: &[&[&str]]) -> anyhow::Result<Value> {
-        let mut beans: Vec<Value> = Vec::new();
+    async fn beans(&self, root: &Url, wanted: &[&[&str]]) -> anyhow::Result<jmx::Beans> {
+        let mut beans = jmx::Beans::default();
         for names in wanted {
             for name in *names {
-                if beans.iter().any(|bean| names.iter().any(|name| bean["name"] == *name)) {
-                    break;
+                if !names.iter().any(|name| beans.has(name)) {
+                    beans
+                        .add_page(&self.web.get(&root.join(&format!("jmx?qry={name}"))?).await?)?;
                 }
-                let page = self.web.get(&root.join(&format!("jmx?qry={name}"))?).await?;
-                let page = read::parse_json(&page)
-                    .ok()
-                    .map(|mut page| page.get_mut("beans").map(Value::take));
-                let Some(Some(Value::Array(found))) = page else {
-                    bail!("its /jmx page is not a list of beans in JSON");
-                };
-                beans.extend(found);
             }
         }
-        Ok(Value::from_iter([("beans", Value::Array(beans))]))
+        Ok(beans)
     }
 }

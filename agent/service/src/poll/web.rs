@@ -12,11 +12,16 @@ use reqwest::{StatusCode, Url};
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 
 use crate::config::Hbase;
 
 /// A server with 3,000 regions describes them in about 10 MiB.
 const MAX_REPLY: usize = 64 << 20;
+/// Only `LARGE_AT_ONCE` replies are read past this size at a time, so that many large ones
+/// together cannot take all the memory.
+const LARGE_REPLY: usize = 4 << 20;
+const LARGE_AT_ONCE: usize = 2;
 const JSON: &str = "application/json, */*;q=0.1";
 
 pub struct Web {
@@ -26,6 +31,7 @@ pub struct Web {
     keytab: Option<PathBuf>,
     /// Holds the tickets got from the keytab, so that each request need not ask the KDC.
     tickets: OnceLock<std::io::Result<TempDir>>,
+    large_replies: Semaphore,
 }
 
 impl Web {
@@ -36,6 +42,7 @@ impl Web {
             ca_file: config.ca_file.clone(),
             keytab: config.keytab.clone(),
             tickets: OnceLock::new(),
+            large_replies: Semaphore::new(LARGE_AT_ONCE),
         })
     }
 
@@ -64,10 +71,13 @@ impl Web {
             status => ensure!(status.is_success(), "it answers {status}"),
         }
         within_limit(response.content_length().unwrap_or(0).try_into().unwrap_or(usize::MAX))?;
-        let mut body = Vec::new();
+        let (mut body, mut turn) = (Vec::new(), None);
         while let Some(chunk) = response.chunk().await.map_err(|error| self.explain(error))? {
             within_limit(body.len() + chunk.len())?;
             body.extend_from_slice(&chunk);
+            if body.len() > LARGE_REPLY && turn.is_none() {
+                turn = Some(self.large_replies.acquire().await?);
+            }
         }
         Ok(body)
     }
@@ -102,8 +112,11 @@ impl Web {
         let mut child = curl.spawn().context("it asks for Kerberos, and curl cannot be run")?;
 
         let mut body = Vec::new();
-        let output = child.stdout.take().context("curl has no output")?;
-        output.take(MAX_REPLY as u64 + 1).read_to_end(&mut body).await?;
+        let mut output = child.stdout.take().context("curl has no output")?;
+        if (&mut output).take(LARGE_REPLY as u64).read_to_end(&mut body).await? == LARGE_REPLY {
+            let _turn = self.large_replies.acquire().await?;
+            output.take((MAX_REPLY - LARGE_REPLY) as u64 + 1).read_to_end(&mut body).await?;
+        }
         within_limit(body.len())?;
         let end = child.wait_with_output().await?;
         let complaint = clean(end.stderr.trim_ascii());

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use super::{ReadError, check_limits, fail};
+use super::{Json, Limits, ReadError, fail};
 use crate::cluster::names::is_system_table;
 use crate::cluster::{
     RegionId, RegionName, RegionSample, Roster, ServerName, ServerSample, Snapshot,
@@ -20,139 +18,220 @@ pub struct Handlers {
     pub requests: u64,
 }
 
-/// The bean whose name ends in `suffix`.
-fn bean<'a>(document: &'a Value, suffix: &str) -> Option<&'a Value> {
-    let named = |bean: &&Value| bean["name"].as_str().is_some_and(|name| name.ends_with(suffix));
-    document["beans"].as_array()?.iter().find(named)
+const OLD_MASTER: &[&str] = &["service=Master,name=Master"];
+const MASTER: &[&str] = &["name=Master,sub=Server"];
+/// The name is misspelt from 0.98 to 1.4.
+const ASSIGNMENT: &[&str] = &["sub=AssignmentManager", "sub=AssignmentManger"];
+const BALANCER: &[&str] = &["sub=Balancer"];
+const SERVER: &[&str] = &["name=RegionServer,sub=Server"];
+const IPC: &[&str] = &["name=RegionServer,sub=IPC", "name=IPC,sub=IPC"];
+const REGIONS: &[&str] = &["name=RegionServer,sub=Regions"];
+/// The beans that we read, each by the endings that its name has had.
+const WANTED: [&[&str]; 7] = [OLD_MASTER, MASTER, ASSIGNMENT, BALANCER, SERVER, IPC, REGIONS];
+
+/// The text of the beans that we read, from one daemon's pages. All others are skipped.
+#[derive(Default)]
+pub struct Beans(BTreeMap<&'static str, String>);
+
+impl Beans {
+    pub fn add_page(&mut self, page: &str) -> Result<(), ReadError> {
+        let beans = Json::parse(page).map(|page| page.get("beans")).unwrap_or_default();
+        if !beans.is_array() {
+            return fail("its /jmx page is not a list of beans in JSON");
+        }
+        beans.each_item(|bean| {
+            if let Some(ending) = bean.get("name").string().and_then(|name| ending_of(&name)) {
+                self.0.entry(ending).or_insert_with(|| bean.raw().to_owned());
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether a page has held the bean of this name.
+    pub fn has(&self, name: &str) -> bool {
+        ending_of(name).is_some_and(|ending| self.0.contains_key(ending))
+    }
+
+    fn get(&self, endings: &[&'static str]) -> Json<'_> {
+        let text = endings.iter().find_map(|ending| self.0.get(ending));
+        text.map(|text| Json::from_raw(text)).unwrap_or_default()
+    }
 }
 
-fn whole(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| Some(value.as_f64()? as u64))
+fn ending_of(name: &str) -> Option<&'static str> {
+    WANTED.into_iter().flatten().copied().find(|ending| name.ends_with(ending))
+}
+
+fn server_name(name: Json) -> Option<String> {
+    name.string().filter(|name| ServerName::parse(name).is_some())
 }
 
 /// A master's page, or None if that master is a backup. From 0.98 it lists the servers, which
 /// must each be asked for their regions; before that it lists the regions too.
-pub fn master(document: &Value) -> Result<Option<Snapshot>, ReadError> {
-    if let Some(old) = bean(document, "service=Master,name=Master") {
-        return old_master(old).map(check_limits).transpose();
+pub fn master(beans: &Beans) -> Result<Option<Snapshot>, ReadError> {
+    if beans.get(OLD_MASTER).is_present() {
+        return old_master(beans.get(OLD_MASTER));
     }
-    let Some(server) = bean(document, "name=Master,sub=Server") else {
+    if !beans.get(MASTER).is_present() {
         return fail("it has no master's figures: is this the web port of an HBase master?");
-    };
-    if server["tag.isActiveMaster"] != "true" {
+    }
+    let [is_active, name, live, dead, draining] = beans.get(MASTER).fields([
+        "tag.isActiveMaster",
+        "tag.serverName",
+        "tag.liveRegionServers",
+        "tag.deadRegionServers",
+        "tag.drainingRegionServers",
+    ]);
+    if is_active.string().as_deref() != Some("true") {
         return Ok(None);
     }
-    let names = |tag: &str| {
-        let names = server[tag].as_str()?.split(';').map(str::trim);
-        Some(names.filter(|name| ServerName::parse(name).is_some()).map(str::to_owned).collect())
-    };
-    let Some(live) = names("tag.liveRegionServers") else {
+    let mut limits = Limits::default();
+    let Some(live) = server_names(live, &mut limits)? else {
         return fail("this master does not list its region servers; use the REST gateway instead");
     };
-    // The name is misspelt from 0.98 to 1.4.
-    let assignment = ["sub=AssignmentManager", "sub=AssignmentManger"];
-    let assignment = assignment.iter().find_map(|name| bean(document, name));
-    let switch = bean(document, "sub=Balancer").and_then(|b| b["tag.isBalancerActive"].as_str());
     let roster = Roster {
-        master: server["tag.serverName"].as_str().map(super::excerpt),
+        master: name.string().as_deref().map(super::excerpt),
         live,
-        dead: names("tag.deadRegionServers").unwrap_or_default(),
-        draining: names("tag.drainingRegionServers"),
-        in_transition: assignment.and_then(|bean| whole(&bean["ritCount"])),
-        balancer_on: switch.map(|on| on == "true"),
+        dead: server_names(dead, &mut limits)?.unwrap_or_default(),
+        draining: server_names(draining, &mut Limits::default())?,
+        in_transition: beans.get(ASSIGNMENT).get("ritCount").whole(),
+        balancer_on: beans
+            .get(BALANCER)
+            .get("tag.isBalancerActive")
+            .string()
+            .map(|on| on == "true"),
         uses_groups: false,
     };
-    check_limits(Snapshot { source: Source::Jmx, roster: Some(roster), ..Snapshot::default() })
+    Ok(Some(Snapshot { source: Source::Jmx, roster: Some(roster), ..Snapshot::default() }))
+}
+
+fn server_names(list: Json, limits: &mut Limits) -> Result<Option<Vec<String>>, ReadError> {
+    let Some(list) = list.string() else { return Ok(None) };
+    let names = list.split(';').map(str::trim).filter(|name| ServerName::parse(name).is_some());
+    names
+        .map(|name| limits.add_server().map(|()| name.to_owned()))
+        .collect::<Result<_, _>>()
         .map(Some)
 }
 
 /// A saved master's page, which is of use only if it lists regions.
-pub(super) fn whole_cluster(document: &Value) -> Result<Snapshot, ReadError> {
-    match master(document)? {
+pub(super) fn whole_cluster(page: &str) -> Result<Snapshot, ReadError> {
+    let mut beans = Beans::default();
+    beans.add_page(page)?;
+    match master(&beans)? {
         Some(snapshot) if !snapshot.servers.is_empty() => Ok(snapshot),
         _ => fail("this master's /jmx does not say where regions are; use --master with its URL"),
     }
 }
 
-fn old_master(bean: &Value) -> Option<Snapshot> {
-    if bean["IsActiveMaster"] == false {
-        return None;
+fn old_master(bean: Json) -> Result<Option<Snapshot>, ReadError> {
+    let [is_active, live, dead, in_transition] = bean.fields([
+        "IsActiveMaster",
+        "RegionServers",
+        "DeadRegionServers",
+        "RegionsInTransition",
+    ]);
+    if is_active.raw() == "false" || !live.is_array() {
+        return Ok(None);
     }
-    let region = |entry: &Value| {
-        let load = &entry["value"];
-        let megabytes = |key| whole(&load[key]).map(|size| size.saturating_mul(1 << 20));
-        Some(RegionSample {
-            reads: whole(&load["readRequestsCount"]).unwrap_or(0),
-            writes: whole(&load["writeRequestsCount"]).unwrap_or(0),
-            size_bytes: megabytes("storefileSizeMB"),
-            memstore_bytes: megabytes("memStoreSizeMB"),
-            stores: whole(&load["stores"]).unwrap_or(0),
-            store_files: whole(&load["storefiles"]),
-            ..RegionSample::new(RegionName::parse(load["nameAsString"].as_str()?)?)
-        })
-    };
-    let server = |entry: &Value| {
-        Some(ServerSample {
-            name: entry["key"].as_str().filter(|name| ServerName::parse(name).is_some())?.into(),
-            regions: entry["value"]["regionsLoad"].as_array()?.iter().filter_map(region).collect(),
-            ..ServerSample::default()
-        })
-    };
-    let servers: Vec<_> = bean["RegionServers"].as_array()?.iter().filter_map(server).collect();
-    let dead = bean["DeadRegionServers"].as_array().into_iter().flatten();
-    let roster = Roster {
-        live: servers.iter().map(|server| server.name.clone()).collect(),
-        dead: dead.filter_map(|name| Some(name.as_str()?.to_owned())).collect(),
-        in_transition: bean["RegionsInTransition"].as_array().map(|list| list.len() as u64),
-        ..Roster::default()
-    };
-    Some(Snapshot { source: Source::Jmx, roster: Some(roster), servers, ..Snapshot::default() })
+    let (mut servers, mut roster, mut limits) = (Vec::new(), Roster::default(), Limits::default());
+    live.each_item(|entry| {
+        let [name, load] = entry.fields(["key", "value"]);
+        let listed = load.get("regionsLoad");
+        let Some(name) = server_name(name).filter(|_| listed.is_array()) else { return Ok(()) };
+        limits.add_server()?;
+        let mut regions = Vec::new();
+        listed.each_item(|entry| {
+            let Some(region) = old_region(entry.get("value")) else { return Ok(()) };
+            limits.add_region(regions.len()).map(|()| regions.push(region))
+        })?;
+        roster.live.push(name.clone());
+        servers.push(ServerSample { name, regions, ..ServerSample::default() });
+        Ok(())
+    })?;
+    dead.each_item(|name| limits.add_server().map(|()| roster.dead.extend(name.string())))?;
+    let mut count = 0;
+    in_transition.each_item(|_| {
+        count += 1;
+        Ok(())
+    })?;
+    roster.in_transition = in_transition.is_array().then_some(count);
+    Ok(Some(Snapshot { source: Source::Jmx, roster: Some(roster), servers, ..Snapshot::default() }))
+}
+
+fn old_region(load: Json) -> Option<RegionSample> {
+    let [name, reads, writes, size, memstore, stores, store_files] = load.fields([
+        "nameAsString",
+        "readRequestsCount",
+        "writeRequestsCount",
+        "storefileSizeMB",
+        "memStoreSizeMB",
+        "stores",
+        "storefiles",
+    ]);
+    let bytes = |megabytes: Json| megabytes.whole().map(|size| size.saturating_mul(1 << 20));
+    Some(RegionSample {
+        reads: reads.whole().unwrap_or(0),
+        writes: writes.whole().unwrap_or(0),
+        size_bytes: bytes(size),
+        memstore_bytes: bytes(memstore),
+        stores: stores.whole().unwrap_or(0),
+        store_files: store_files.whole(),
+        ..RegionSample::new(RegionName::parse(&name.string()?)?)
+    })
 }
 
 /// A region server's page.
-pub fn region_server(document: &Value) -> Result<(ServerSample, Option<Handlers>), ReadError> {
-    let server = bean(document, "name=RegionServer,sub=Server").unwrap_or(&Value::Null);
-    let Some(name) = server["tag.serverName"].as_str().filter(|n| ServerName::parse(n).is_some())
-    else {
-        return fail("it has no region server's figures");
-    };
-    let regions = bean(document, "name=RegionServer,sub=Regions").map(regions).unwrap_or_default();
-    let count = whole(&server["regionCount"]).unwrap_or(0).min(crate::cluster::MAX_REGIONS as u64);
-    let has_files = whole(&server["storeFileCount"]).is_some_and(|files| files > 0);
+pub fn region_server(beans: &Beans) -> Result<(ServerSample, Option<Handlers>), ReadError> {
+    let [name, count, files, reads, writes, total, local, compactions] =
+        beans.get(SERVER).fields([
+            "tag.serverName",
+            "regionCount",
+            "storeFileCount",
+            "readRequestCount",
+            "writeRequestCount",
+            "totalRequestCount",
+            "percentFilesLocal",
+            "compactionQueueLength",
+        ]);
+    let Some(name) = server_name(name) else { return fail("it has no region server's figures") };
+    let regions = regions(beans.get(REGIONS))?;
+    let count = count.whole().unwrap_or(0).min(crate::cluster::MAX_REGIONS as u64);
+    let has_files = files.whole().is_some_and(|files| files > 0);
     let user = regions.iter().filter(|region| !region.name.table().is_some_and(is_system_table));
     let served =
         user.map(|region| region.reads.wrapping_add(region.writes)).reduce(u64::wrapping_add);
     let sample = ServerSample {
-        name: name.to_owned(),
+        name,
         // Operators of large clusters often filter the figures of single regions out.
         unnamed: if regions.is_empty() { count } else { 0 },
         regions,
-        counters: whole(&server["readRequestCount"]).zip(whole(&server["writeRequestCount"])),
+        counters: reads.whole().zip(writes.whole()),
         requests_per_second: None,
-        locality: server["percentFilesLocal"].as_f64().filter(|_| has_files).map(|p| p / 100.0),
-        compaction_queue: whole(&server["compactionQueueLength"]),
+        locality: local.number().filter(|_| has_files).map(|percent| percent / 100.0),
+        compaction_queue: compactions.whole(),
     };
-    let ipc = ["name=RegionServer,sub=IPC", "name=IPC,sub=IPC"];
-    let handlers = ipc.iter().find_map(|name| bean(document, name)).and_then(|ipc| {
-        Some(Handlers {
-            active: whole(&ipc["numActiveHandler"])?,
-            queued: whole(&ipc["numCallsInGeneralQueue"])?,
-            requests: served.or_else(|| whole(&server["totalRequestCount"]))?,
-        })
-    });
-    Ok((sample, handlers))
+    let [active, queued] = beans.get(IPC).fields(["numActiveHandler", "numCallsInGeneralQueue"]);
+    let handlers = || {
+        let requests = served.or(total.whole())?;
+        Some(Handlers { active: active.whole()?, queued: queued.whole()?, requests })
+    };
+    Ok((sample, handlers()))
 }
 
-fn regions(bean: &Value) -> Vec<RegionSample> {
+fn regions(bean: Json) -> Result<Vec<RegionSample>, ReadError> {
     let mut regions: BTreeMap<RegionId, RegionSample> = BTreeMap::new();
-    for (key, value) in bean.as_object().into_iter().flatten() {
-        let Some((table, id, metric)) = split_key(key) else { continue };
-        let region = regions.entry(id).or_insert_with(|| {
-            // Either name may hold `_table_`; a table's is the likelier to.
-            let table = table.replacen("_table_", ":", 1);
-            RegionSample::new(RegionName::encoded(id).in_table(&table))
-        });
-        let number = whole(value);
+    let (mut limits, mut within_limits) = (Limits::default(), Ok(()));
+    bean.each_member(|key, value| {
+        let Some((table, id, metric)) = split_key(key) else { return };
+        if within_limits.is_ok() && !regions.contains_key(&id) {
+            within_limits = limits.add_region(regions.len()).map(|()| {
+                // Either name may hold `_table_`; a table's is the likelier to.
+                let table = table.replacen("_table_", ":", 1);
+                regions.insert(id, RegionSample::new(RegionName::encoded(id).in_table(&table)));
+            });
+        }
+        let (Some(region), number) = (regions.get_mut(&id), value.whole()) else { return };
         match metric {
             "readRequestCount" => region.reads = number.unwrap_or(0),
             "writeRequestCount" => region.writes = number.unwrap_or(0),
@@ -163,8 +242,8 @@ fn regions(bean: &Value) -> Vec<RegionSample> {
             "replicaid" => region.name.replica = number.is_some_and(|id| id > 0),
             _ => {}
         }
-    }
-    regions.into_values().collect()
+    });
+    within_limits.map(|()| regions.into_values().collect())
 }
 
 /// Splits `Namespace_<ns>_table_<table>_region_<encoded>_metric_<metric>` from the right.

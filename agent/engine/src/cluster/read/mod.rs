@@ -1,14 +1,17 @@
 //! Reads what the cluster says of itself into snapshots.
 
 pub mod jmx;
+mod json;
 mod rest;
 mod status;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
-
 use super::{MAX_REGIONS, MAX_SERVERS, ServerName, Snapshot};
+use json::Json;
+
+/// Many times what a region server can hold.
+const MAX_REGIONS_A_SERVER: usize = 50_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
@@ -26,47 +29,59 @@ pub fn cluster_status(text: &str) -> Result<Snapshot, ReadError> {
             text.split_inclusive('\n').find(|line| line.trim_start().starts_with(opening))?;
         Some(text[text.find(line)?..].trim_start())
     };
-    let snapshot = if let Some(snapshot) = status::read(text)? {
-        snapshot
+    if let Some(snapshot) = status::read(text)? {
+        Ok(snapshot)
     } else if let Some(json) = from('{') {
-        let document = parse_json(json)?;
-        match document.get("beans") {
-            Some(_) => jmx::whole_cluster(&document)?,
-            None => rest::from_json(&document)?,
+        let document = Json::parse(json)?;
+        match document.get("beans").is_present() {
+            true => jmx::whole_cluster(json),
+            false => rest::from_json(document),
         }
     } else if let Some(xml) = from('<').filter(|xml| xml.contains("<ClusterStatus")) {
-        rest::from_xml(xml)?
+        rest::from_xml(xml)
     } else {
-        return fail(
+        fail(
             "it is neither the shell's `status 'detailed'` (no line says `N live servers`) nor \
              REST cluster status as JSON or XML",
-        );
-    };
-    check_limits(snapshot)
-}
-
-/// Reads one JSON value, and ignores what follows it, such as the next prompt.
-pub fn parse_json(text: &str) -> Result<Value, ReadError> {
-    match serde_json::Deserializer::from_str(text).into_iter().next() {
-        Some(Ok(value)) => Ok(value),
-        Some(Err(error)) => fail(format!("its JSON is broken: {error}")),
-        None => fail("it is empty"),
+        )
     }
 }
 
-fn check_limits(snapshot: Snapshot) -> Result<Snapshot, ReadError> {
-    let servers =
-        snapshot.roster.as_ref().map_or(0, |roster| roster.live.len() + roster.dead.len());
-    let regions = (snapshot.servers.iter())
-        .map(|server| server.unnamed.saturating_add(server.regions.len() as u64))
-        .fold(0, u64::saturating_add);
-    if servers > MAX_SERVERS || regions > MAX_REGIONS as u64 {
-        return fail(format!(
-            "it lists {servers} servers and {regions} regions; the limits are {MAX_SERVERS} and \
-             {MAX_REGIONS}"
-        ));
+/// Counts what a listing names while it is read, so that one past the limits is refused before it
+/// has taken the memory.
+#[derive(Default)]
+struct Limits {
+    servers: usize,
+    regions: u64,
+}
+
+impl Limits {
+    fn add_server(&mut self) -> Result<(), ReadError> {
+        self.servers += 1;
+        self.check()
     }
-    Ok(snapshot)
+
+    fn add_regions(&mut self, count: u64) -> Result<(), ReadError> {
+        self.regions = self.regions.saturating_add(count);
+        self.check()
+    }
+
+    /// One more region of a server that has `held` already.
+    fn add_region(&mut self, held: usize) -> Result<(), ReadError> {
+        if held >= MAX_REGIONS_A_SERVER {
+            return fail(format!("it lists over {MAX_REGIONS_A_SERVER} regions on one server"));
+        }
+        self.add_regions(1)
+    }
+
+    fn check(&self) -> Result<(), ReadError> {
+        if self.servers > MAX_SERVERS || self.regions > MAX_REGIONS as u64 {
+            return fail(format!(
+                "it lists more than the limits of {MAX_SERVERS} servers or {MAX_REGIONS} regions"
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// Splits as Java does, also at a lone carriage return.

@@ -1,7 +1,7 @@
 //! The shell's `status 'detailed'`. Lines are told apart by their shape, not by their indent,
 //! which mail and chat programs lose.
 
-use super::{ReadError, excerpt, fail, lines, server_name};
+use super::{Limits, ReadError, excerpt, fail, lines, server_name};
 use crate::cluster::writes::parse_size;
 use crate::cluster::{RegionName, RegionSample, Roster, ServerName, ServerSample, Snapshot};
 use crate::report::Source;
@@ -22,6 +22,7 @@ pub fn read(text: &str) -> Result<Option<Snapshot>, ReadError> {
     let (mut section, mut announced) = (Section::Head, None);
     // How many regions each server says it has.
     let mut counted: Vec<Option<u64>> = Vec::new();
+    let mut limits = Limits::default();
 
     for (number, line) in (1..).zip(lines(text)) {
         let line = line.trim();
@@ -35,6 +36,7 @@ pub fn read(text: &str) -> Result<Option<Snapshot>, ReadError> {
                 (section, announced) = (Section::Live, Some(count));
                 snapshot.servers.clear();
                 counted.clear();
+                limits = Limits::default();
                 roster.dead.clear();
             }
             (Some(_), Some("dead"), Some("servers")) => section = Section::Dead,
@@ -46,16 +48,24 @@ pub fn read(text: &str) -> Result<Option<Snapshot>, ReadError> {
             }
             _ if section == Section::Head => roster.uses_groups |= line.contains("RSGroupAdmin"),
             _ if section == Section::Dead => {
-                roster.dead.extend(ServerName::parse(first).map(|_| first.to_owned()));
+                if ServerName::parse(first).is_some() {
+                    limits.add_server()?;
+                    roster.dead.push(first.to_owned());
+                }
             }
             (_, Some(start_code), None) if let Some(name) = server_name(first, start_code) => {
+                limits.add_server()?;
                 snapshot.servers.push(ServerSample { name, ..ServerSample::default() });
                 counted.push(None);
             }
             _ => {
                 if let Some((server, count)) = snapshot.servers.last_mut().zip(counted.last_mut()) {
+                    let held = server.regions.len();
                     read_server_line(line, server, count)
                         .or_else(|why| fail(format!("line {number}: {why}: {}", excerpt(line))))?;
+                    if server.regions.len() > held {
+                        limits.add_region(held)?;
+                    }
                 }
             }
         }
@@ -72,7 +82,10 @@ pub fn read(text: &str) -> Result<Option<Snapshot>, ReadError> {
         let listed = server.regions.len() as u64;
         match count {
             // `status 'simple'` counts regions without naming them.
-            Some(count) if listed == 0 => server.unnamed = count,
+            Some(count) if listed == 0 => {
+                limits.add_regions(count)?;
+                server.unnamed = count;
+            }
             Some(count) if listed < count => {
                 let name = &server.name;
                 return fail(format!(

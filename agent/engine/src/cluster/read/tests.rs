@@ -36,6 +36,12 @@ fn outline(snapshot: &Snapshot) -> Vec<String> {
     snapshot.servers.iter().map(server).collect()
 }
 
+fn beans(page: serde_json::Value) -> jmx::Beans {
+    let mut beans = jmx::Beans::default();
+    beans.add_page(&page.to_string()).unwrap();
+    beans
+}
+
 const OUTLINE: [&str; 2] = [
     "db1.example.com,16020,1700000000001 hbase:meta/1588230740 shop:orders/5f0c2b9e7d1a4c38b6e90f12a3d47c55",
     "db2.example.com,16020,1700000000002",
@@ -106,6 +112,16 @@ fn rest_status_reads_the_same_as_json_and_xml() {
     let snapshot = cluster_status(&format!("$ curl gateway\n{json:#}\n$ ")).unwrap();
     assert_eq!(outline(&snapshot), OUTLINE);
     assert_eq!(cluster_status(&xml), Ok(snapshot));
+    assert!((0..xml.len()).all(|end| cluster_status(&xml[..end]).is_err()));
+}
+
+#[test]
+fn old_gateways_wrap_their_lists_and_mark_attributes() {
+    let node = json!({"@name": "db1:1", "@startCode": "2", "Region": {"@name": "Lk1FVEEuLCwx"}});
+    let json = json!({"LiveNodes": {"Node": node}, "DeadNodes": {"Node": "db3,1,1"}});
+    let snapshot = cluster_status(&json.to_string()).unwrap();
+    assert_eq!(outline(&snapshot), ["db1,1,2 .META./1028785192"]);
+    assert_eq!(snapshot.roster.unwrap().dead, ["db3,1,1"]);
 }
 
 #[test]
@@ -127,7 +143,7 @@ fn jmx_keys_are_split_from_the_right() {
          "regionCount": 1, "percentFilesLocal": "NaN"},
         {"name": "Hadoop:service=HBase,name=RegionServer,sub=Regions",
          key(table, "storeFileSize"): 9, key(table, "replicaid"): 1, key(table, "policy"): "x"}]});
-    let (sample, handlers) = jmx::region_server(&page).unwrap();
+    let (sample, handlers) = jmx::region_server(&beans(page)).unwrap();
     let [region] = &sample.regions[..] else { panic!() };
     assert_eq!((region.name.table(), region.name.replica), (Some("my_table_region_x"), true));
     assert_eq!((region.size_bytes, sample.locality, handlers), (Some(9), None, None));
@@ -136,10 +152,10 @@ fn jmx_keys_are_split_from_the_right() {
 #[test]
 fn masters_of_every_age_are_read() {
     let new = |active: &str| {
-        json!({"beans": [
+        beans(json!({"beans": [
             {"name": "Hadoop:service=HBase,name=Master,sub=Server", "tag.isActiveMaster": active,
              "tag.liveRegionServers": "db1,1,2;db2/evil?,1,2", "tag.deadRegionServers": ""},
-            {"name": "Hadoop:service=HBase,name=Master,sub=AssignmentManger", "ritCount": 2}]})
+            {"name": "Hadoop:service=HBase,name=Master,sub=AssignmentManger", "ritCount": 2}]}))
     };
     assert_eq!(jmx::master(&new("false")), Ok(None));
     let roster = jmx::master(&new("true")).unwrap().unwrap().roster.unwrap();
