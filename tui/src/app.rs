@@ -9,15 +9,15 @@ use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
 use regionwatch_patterns::Time;
 
+use crate::action::{Action, Dialog};
 use crate::chrome::{self, Notice, Outage};
-use crate::dialog::Dialog;
 use crate::key::{Key, Motion};
 use crate::model::Model;
-use crate::views::{self, Action, View};
+use crate::views::{self, TAB_NAMES, View};
 use crate::{Answer, Options, help, text, theme};
 
 /// An agent that has not answered for this long is shown as gone, though it has not refused.
-const PATIENCE: Duration = Duration::from_secs(6);
+const STALE_AFTER: Duration = Duration::from_secs(6);
 const NOTICE_LASTS: Duration = Duration::from_secs(8);
 const SMALLEST: (u16, u16) = (50, 14);
 
@@ -194,9 +194,8 @@ impl App {
                 let search = self.key(Key::Char('/'));
                 self.act(search);
             }
-            Action::Open(page) => self.pages.push(page),
+            Action::Open(page) => self.pages.push(views::open(page, &self.options)),
             Action::Back => drop(self.pages.pop()),
-            Action::HostLogs(host) => self.pages.push(views::host_logs(&self.options, host)),
             Action::Ask(dialog) => self.dialog = Some(dialog),
             Action::Send(request) => self.changes.push(request),
             Action::Say(notice) => self.notice = Some((notice, self.clock)),
@@ -207,7 +206,7 @@ impl App {
 
     fn outage(&self) -> Option<Outage<'_>> {
         let silent_for = self.clock.since(self.received);
-        let overdue = self.model.as_ref().is_some_and(|m| !m.at_rest()) && silent_for > PATIENCE;
+        let overdue = self.model.as_ref().is_some_and(|m| !m.at_rest()) && silent_for > STALE_AFTER;
         let why = self.failure.as_deref().or(overdue.then_some("the agent is not answering"))?;
         Some(Outage { why, silent_for })
     }
@@ -227,7 +226,8 @@ impl App {
         let [one, rest] = [Constraint::Length(1), Constraint::Fill(1)];
         let [top, verdict, body, foot] = Layout::vertical([one, one, rest, one]).areas(buffer.area);
         let is_stale = self.outage().is_some();
-        self.tab_areas = chrome::header(buffer, top, self.tab, self.model.as_ref(), is_stale);
+        self.tab_areas =
+            chrome::header(buffer, top, &TAB_NAMES, self.tab, self.model.as_ref(), is_stale);
         chrome::verdict(buffer, verdict, self.model.as_ref(), self.outage());
 
         let view = self.pages.last_mut().unwrap_or(&mut self.tabs[self.tab]);

@@ -8,13 +8,15 @@ use ratatui::style::Style;
 use ratatui::widgets::{Clear, Widget};
 use regionwatch_engine::report::{ServerState, Verdict};
 
-use crate::model::{Model, Standing};
+use crate::model::{Model, Status};
 use crate::text::{self, Row, count, put, put_right, row, span};
 use crate::theme::{self, BOLD, CRITICAL, GOOD, HEADING, MUTED, PLAIN, REPLAY, WARNING, badge};
-use crate::views::{Hint, TAB_NAMES};
 
 /// An agent that answers, but has not looked at its logs for this long, is not to be trusted.
 const BLIND_AFTER: Duration = Duration::from_secs(60);
+
+/// A key, and what it does.
+pub type Hint = (&'static str, &'static str);
 
 pub enum Notice {
     Done(String),
@@ -30,6 +32,7 @@ pub struct Outage<'a> {
 pub fn header(
     buffer: &mut Buffer,
     area: Rect,
+    tabs: &[&str],
     current: usize,
     model: Option<&Model>,
     is_stale: bool,
@@ -39,7 +42,7 @@ pub fn header(
         line.push_span(span(" regionwatch ", BOLD));
     }
     let mut places = Vec::new();
-    for (tab, name) in TAB_NAMES.iter().enumerate() {
+    for (tab, name) in tabs.iter().enumerate() {
         let (start, number) = (line.width() as u16, tab + 1);
         match tab == current {
             true => line.push_span(span(format!(" {number} {name} "), badge(HEADING))),
@@ -111,16 +114,16 @@ fn judge(model: &Model) -> (String, Style, String, String) {
     if let Some(agent) = report.agent.as_ref().filter(|agent| agent.lag_bytes > 4_000_000) {
         return unsure("READING", format!("{} of logs to go.", text::bytes(agent.lag_bytes)));
     }
-    let standing = |wanted| model.nodes.iter().filter(|node| node.standing == wanted).count();
+    let status = |wanted| model.nodes.iter().filter(|node| node.status == wanted).count();
     let calm = if model.at_rest() { "No incidents in these logs" } else { "No open incidents" };
     let but =
         |doubt: String| ("▲ CHECK".into(), WARNING, format!("{calm}, but {doubt}."), "".into());
-    match (standing(Standing::Dead), standing(Standing::Unknown), report.balance.verdict) {
+    match (status(Status::Dead), status(Status::Unknown), report.balance.verdict) {
         (dead @ 1.., ..) => but(format!("{} dead", count(dead, "server"))),
         (.., Verdict::RunBalancer | Verdict::MoveRegions | Verdict::Hold) => {
             but(format!("regions are uneven: {}", theme::verdict(report.balance.verdict).0))
         }
-        (_, unknown @ 1.., _) => but(format!("no fresh news of {}", count(unknown, "server"))),
+        (_, unknown @ 1.., _) => but(format!("no recent data from {}", count(unknown, "server"))),
         _ => {
             let live = model.nodes.iter().filter(|node| node.server.state == ServerState::Live);
             let rest = match (live.count(), report.balance.verdict) {

@@ -9,37 +9,37 @@ use crate::chrome::footer;
 use crate::key::{Key, Motion};
 use crate::text::{self, Row, put, row, span};
 use crate::theme::{CRITICAL, HEADING, MUTED, PLAIN, badge};
-use crate::views::Action;
 
 const WIDTH: u16 = 80;
 
 /// Turns what was typed into an action, or says what is wrong with it.
-type Accept = Box<dyn Fn(&str) -> Result<Action, String>>;
+type Accept<A> = Box<dyn Fn(&str) -> Result<A, String>>;
 
-pub struct Choice {
+pub struct Choice<A> {
     label: String,
-    action: Action,
+    action: A,
 }
 
-pub fn choice(label: impl Into<String>, action: Action) -> Choice {
+pub fn choice<A>(label: impl Into<String>, action: A) -> Choice<A> {
     Choice { label: label.into(), action }
 }
 
-enum Kind {
-    Prompt(Accept),
+enum Kind<A> {
+    Prompt(Accept<A>),
     /// Acts on every key, and goes back to `before` if it is cancelled.
     Search {
-        accept: Accept,
+        accept: Accept<A>,
         before: String,
     },
-    Pick(Vec<Choice>),
+    Pick(Vec<Choice<A>>),
     Page(fn(usize) -> Vec<Row>),
 }
 
-pub struct Dialog {
+/// Its answer is an action, of which the default does nothing.
+pub struct Dialog<A> {
     title: String,
     about: String,
-    kind: Kind,
+    kind: Kind<A>,
     typed: String,
     problem: Option<String>,
     /// The chosen row of a list, or the top row of a page.
@@ -47,8 +47,8 @@ pub struct Dialog {
     height: usize,
 }
 
-impl Dialog {
-    fn new(title: &str, typed: &str, kind: Kind) -> Dialog {
+impl<A: Default> Dialog<A> {
+    fn new(title: &str, typed: &str, kind: Kind<A>) -> Self {
         let (title, typed) = (title.to_owned(), typed.to_owned());
         Dialog { title, about: String::new(), kind, typed, problem: None, at: 0, height: 0 }
     }
@@ -56,28 +56,25 @@ impl Dialog {
     pub fn prompt(
         title: &str,
         suggestion: &str,
-        accept: impl Fn(&str) -> Result<Action, String> + 'static,
-    ) -> Dialog {
+        accept: impl Fn(&str) -> Result<A, String> + 'static,
+    ) -> Self {
         Dialog::new(title, suggestion, Kind::Prompt(Box::new(accept)))
     }
 
-    pub fn search(
-        current: &str,
-        accept: impl Fn(&str) -> Result<Action, String> + 'static,
-    ) -> Dialog {
+    pub fn search(current: &str, accept: impl Fn(&str) -> Result<A, String> + 'static) -> Self {
         let kind = Kind::Search { accept: Box::new(accept), before: current.to_owned() };
         Dialog::new("/", current, kind)
     }
 
-    pub fn pick(title: &str, choices: Vec<Choice>) -> Dialog {
+    pub fn pick(title: &str, choices: Vec<Choice<A>>) -> Self {
         Dialog::new(title, "", Kind::Pick(choices))
     }
 
-    pub fn page(title: &str, rows: fn(usize) -> Vec<Row>) -> Dialog {
+    pub fn page(title: &str, rows: fn(usize) -> Vec<Row>) -> Self {
         Dialog::new(title, "", Kind::Page(rows))
     }
 
-    pub fn about(self, about: impl Into<String>) -> Dialog {
+    pub fn about(self, about: impl Into<String>) -> Self {
         Dialog { about: about.into(), ..self }
     }
 
@@ -89,26 +86,26 @@ impl Dialog {
         }
     }
 
-    fn offers(&self, choice: &Choice) -> bool {
+    fn offers(&self, choice: &Choice<A>) -> bool {
         text::matches(&self.typed, [choice.label.as_str()].into_iter())
     }
 
     /// Gives the dialog back while it stays open.
-    pub fn key(mut self, key: Key) -> (Option<Dialog>, Action) {
+    pub fn key(mut self, key: Key) -> (Option<Self>, A) {
         // Until narrowing begins, j and k move. A name that starts with one matches without it.
         let is_browsing = matches!(self.kind, Kind::Pick(_)) && self.typed.is_empty();
         let key = match key {
-            Key::Char('/') if is_browsing => return (Some(self), Action::Stay),
+            Key::Char('/') if is_browsing => return (Some(self), A::default()),
             Key::Char('j' | 'k') if is_browsing => key.vi(),
             _ if self.takes_text() => key,
             _ => key.vi(),
         };
         match (&self.kind, key) {
             (Kind::Search { accept, before }, Key::Esc) => {
-                return (None, accept(before).unwrap_or(Action::Stay));
+                return (None, accept(before).unwrap_or_default());
             }
             (_, Key::Esc) | (Kind::Page(_), Key::Enter | Key::Char(_)) => {
-                return (None, Action::Stay);
+                return (None, A::default());
             }
             (Kind::Prompt(accept) | Kind::Search { accept, .. }, Key::Enter) => {
                 match accept(&self.typed) {
@@ -130,13 +127,13 @@ impl Dialog {
                 self.at = motion.apply(self.at, 1000, self.height);
             }
             _ if self.takes_text() => return self.edit(key),
-            (_, Key::Char('q')) => return (None, Action::Stay),
+            (_, Key::Char('q')) => return (None, A::default()),
             _ => {}
         }
-        (Some(self), Action::Stay)
+        (Some(self), A::default())
     }
 
-    fn edit(mut self, key: Key) -> (Option<Dialog>, Action) {
+    fn edit(mut self, key: Key) -> (Option<Self>, A) {
         match key {
             Key::Char(c) => self.typed.push(c),
             Key::Backspace | Key::Delete | Key::Control('h') => drop(self.typed.pop()),
@@ -145,12 +142,12 @@ impl Dialog {
                 let word = self.typed.trim_end().rfind(' ').map_or(0, |space| space + 1);
                 self.typed.truncate(word);
             }
-            _ => return (Some(self), Action::Stay),
+            _ => return (Some(self), A::default()),
         }
         (self.at, self.problem) = (0, None);
         let action = match &self.kind {
-            Kind::Search { accept, .. } => accept(&self.typed).unwrap_or(Action::Stay),
-            _ => Action::Stay,
+            Kind::Search { accept, .. } => accept(&self.typed).unwrap_or_default(),
+            _ => A::default(),
         };
         (Some(self), action)
     }

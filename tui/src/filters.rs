@@ -64,7 +64,7 @@ pub fn load(file: &Path) -> Result<BTreeMap<String, Filter>, String> {
     toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
-        format!("Mend line {line} of {}: {}", file.display(), error.message())
+        format!("Fix line {line} of {}: {}", file.display(), error.message())
     })
 }
 

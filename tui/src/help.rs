@@ -1,6 +1,6 @@
 //! The page behind `?`.
 
-use crate::model::Standing;
+use crate::model::Status;
 use crate::text::{Row, hanging, left, row, span};
 use crate::theme::{BOLD, HEADING, PLAIN};
 
@@ -64,8 +64,8 @@ pub fn rows(width: usize) -> Vec<Row> {
         }
         rows.push(Row::default());
     }
-    use Standing::*;
-    let marks = [Healthy, Warning, Critical, Dead, Stopped, Unknown].map(Standing::look);
+    use Status::*;
+    let marks = [Healthy, Warning, Critical, Dead, Stopped, Unknown].map(Status::look);
     let marks = marks.map(|(mark, word, style)| [span(mark, style), format!(" {word}  ").into()]);
     rows.push(marks.into_iter().flatten().collect());
     rows.push(row([span("┊ in a bar is the server's fair share of the regions.", PLAIN)]));

@@ -62,7 +62,7 @@ impl Lane {
         let interval = Duration::from_millis(match self.asked {
             Some(Request::Report) => 250,
             Some(Request::Logs(_)) => 500,
-            // Plans and details are worked out for the asker, and change slowly.
+            // Plans and details are worked out for each request, and change slowly.
             _ => 2000,
         });
         self.due = Instant::now() + (cost * REST_FACTOR).clamp(interval, LONGEST_WAIT);

@@ -16,7 +16,7 @@ use crate::theme::{ACCENT, CRITICAL, GOOD, MUTED, WARNING};
 
 /// How a server is doing, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum Status {
     Healthy,
     Stopped,
     Unknown,
@@ -25,15 +25,15 @@ pub enum Standing {
     Dead,
 }
 
-impl Standing {
+impl Status {
     pub fn look(self) -> (&'static str, &'static str, Style) {
         match self {
-            Standing::Healthy => ("●", "healthy", GOOD),
-            Standing::Stopped => ("○", "stopped", MUTED),
-            Standing::Unknown => ("?", "unknown", MUTED),
-            Standing::Warning => ("▲", "warning", WARNING),
-            Standing::Critical => ("■", "critical", CRITICAL),
-            Standing::Dead => ("✗", "dead", CRITICAL),
+            Status::Healthy => ("●", "healthy", GOOD),
+            Status::Stopped => ("○", "stopped", MUTED),
+            Status::Unknown => ("?", "unknown", MUTED),
+            Status::Warning => ("▲", "warning", WARNING),
+            Status::Critical => ("■", "critical", CRITICAL),
+            Status::Dead => ("✗", "dead", CRITICAL),
         }
     }
 }
@@ -42,33 +42,33 @@ impl Standing {
 pub struct Node {
     pub server: Server,
     pub label: String,
-    pub standing: Standing,
+    pub status: Status,
     crowding: Option<(&'static str, Style)>,
     key: String,
 }
 
 impl Node {
     pub fn mark(&self) -> Span<'static> {
-        let (mark, _, style) = self.standing.look();
+        let (mark, _, style) = self.status.look();
         text::span(format!("{mark} "), style)
     }
 
     /// The most telling word for its state.
     pub fn state(&self) -> &'static str {
-        match (self.standing, self.server.health) {
-            (Standing::Dead | Standing::Stopped, _) => self.standing.look().1,
+        match (self.status, self.server.health) {
+            (Status::Dead | Status::Stopped, _) => self.status.look().1,
             (_, Health::Sick) => "sick",
             (_, Health::Overloaded) => "overloaded",
-            (Standing::Unknown, _) if self.server.stale => "stale",
-            (Standing::Healthy, _) if self.server.draining => "draining",
-            (Standing::Healthy, _) => self.crowding.map_or("healthy", |(word, _)| word),
-            _ => self.standing.look().1,
+            (Status::Unknown, _) if self.server.stale => "stale",
+            (Status::Healthy, _) if self.server.draining => "draining",
+            (Status::Healthy, _) => self.crowding.map_or("healthy", |(word, _)| word),
+            _ => self.status.look().1,
         }
     }
 
     pub fn state_style(&self) -> Style {
-        match self.standing {
-            Standing::Healthy => self.crowding.map_or(MUTED, |(_, style)| style),
+        match self.status {
+            Status::Healthy => self.crowding.map_or(MUTED, |(_, style)| style),
             other => other.look().2,
         }
     }
@@ -233,21 +233,21 @@ fn nodes(mut servers: Vec<Server>, report: &Report, names: &Names) -> Vec<Node> 
     for server in servers {
         let on_host = troubles.get(names::short(&server.name)).into_iter().flatten();
         let own = on_host.filter(|(subject, _)| names.covers(subject, &server.name));
-        let standing = match (server.state, own.map(|(_, severity)| *severity).max()) {
-            (ServerState::Dead, _) => Standing::Dead,
-            (ServerState::Stopped, _) => Standing::Stopped,
-            (_, Some(Severity::Critical)) => Standing::Critical,
-            (_, Some(_)) => Standing::Warning,
-            _ if server.health != Health::Healthy => Standing::Warning,
-            (ServerState::Live, _) if !server.stale => Standing::Healthy,
-            _ => Standing::Unknown,
+        let status = match (server.state, own.map(|(_, severity)| *severity).max()) {
+            (ServerState::Dead, _) => Status::Dead,
+            (ServerState::Stopped, _) => Status::Stopped,
+            (_, Some(Severity::Critical)) => Status::Critical,
+            (_, Some(_)) => Status::Warning,
+            _ if server.health != Health::Healthy => Status::Warning,
+            (ServerState::Live, _) if !server.stale => Status::Healthy,
+            _ => Status::Unknown,
         };
-        // The selection follows a server through a restart, unless both lives are listed.
+        // The selection follows a server through a restart, unless both instances are listed.
         let address = names::address(&server.name);
         let taken = nodes.last().is_some_and(|last| names::address(&last.server.name) == address);
         let key = if taken { &server.name } else { address }.to_owned();
         let crowding = crowding(&server, server.regions, report.balance.verdict);
-        nodes.push(Node { label: names.label(&server.name), key, standing, crowding, server });
+        nodes.push(Node { label: names.label(&server.name), key, status, crowding, server });
     }
     nodes
 }

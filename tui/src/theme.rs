@@ -1,4 +1,4 @@
-//! Colours and marks, and the last pass over a frame that suits it to the terminal.
+//! Colours and marks, and the last pass over a frame that adapts it to the terminal.
 //!
 //! The colours are mid-tones that read on black and on white, and the background is never set.
 //! Every state also has a mark or a word of its own.

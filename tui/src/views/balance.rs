@@ -9,15 +9,18 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use regionwatch_engine::protocol::{PlanOptions, Request, Response};
-use regionwatch_engine::report::{Balance, Move, Outcome, ServerState, Verdict};
+use regionwatch_engine::report::{Balance, Move, Outcome, ServerState};
 
-use super::{Action, Hint, Setting, View, WIDE};
+use super::{View, WIDE};
 use crate::Answer;
+use crate::action::{Action, Dialog, Page, Setting};
+use crate::chrome::Hint;
 use crate::cursor::{Cursor, Keyed};
-use crate::dialog::Dialog;
 use crate::key::Key;
 use crate::model::{Model, Node};
-use crate::text::{self, Row, count, hanging, left, right, row, span};
+use crate::panels::balance::{headline, reasons};
+use crate::panels::grid;
+use crate::text::{self, Row, count, left, right, row, span};
 use crate::theme::{self, ACCENT, BOLD, GOOD, MUTED, PLAIN, WARNING};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -63,43 +66,6 @@ impl Keyed for &Move {
     }
 }
 
-fn headline(balance: &Balance) -> Row {
-    let (words, style) = theme::verdict(balance.verdict);
-    let mut line = row([span(words, theme::strong(style))]);
-    if !balance.moves.is_empty() {
-        line.push_span(span(format!(" · {}", count(balance.moves.len(), "move")), PLAIN));
-    }
-    if balance.moves_deferred > 0 {
-        line.push_span(span(format!(", {} more later", balance.moves_deferred), MUTED));
-    }
-    line
-}
-
-fn reasons(balance: &Balance, model: &Model, width: usize) -> Vec<Row> {
-    let bullet = if balance.reasons.len() + balance.warnings.len() > 1 { "· " } else { "" };
-    let reasons = balance.reasons.iter().map(|why| (span(bullet, MUTED), why));
-    let warnings = balance.warnings.iter().map(|warning| (span("▲ ", WARNING), warning));
-    reasons
-        .chain(warnings)
-        .flat_map(|(mark, words)| hanging(mark, &model.names.shorten(words), PLAIN, width))
-        .collect()
-}
-
-/// The overview's panel.
-pub fn draw_advice(buffer: &mut Buffer, area: Rect, model: &Model) {
-    let balance = &model.report.balance;
-    let inside = text::panel(buffer, area, "Balance", headline(balance));
-    let rows = reasons(balance, model, usize::from(inside.width).saturating_sub(2));
-    text::put_all(buffer, inside, &text::at_most(rows, inside.height.into()));
-    if balance.verdict != Verdict::Balanced {
-        text::footnote(
-            buffer,
-            area,
-            if balance.moves.is_empty() { "4 says more" } else { "4 shows the plan" },
-        );
-    }
-}
-
 fn shown<'a>(planned: &'a Option<(Balance, String)>, model: &'a Model) -> &'a Balance {
     planned.as_ref().map_or(&model.report.balance, |(balance, _)| balance)
 }
@@ -134,7 +100,7 @@ impl Plan {
         let inside = text::panel(buffer, area, "Regions", title);
         if self.servers.selected(&list).is_none() {
             return match self.search.is_empty() {
-                true => super::grid::draw_none(buffer, inside),
+                true => grid::draw_none(buffer, inside),
                 false => text::empty(buffer, inside, "No server matches.", "Esc lists them all."),
             };
         }
@@ -312,7 +278,9 @@ impl View for Plan {
             }
             (Key::Char('X'), _) => (self.excluded, self.is_current) = (BTreeSet::new(), false),
             (Key::Enter, Focus::Servers) => {
-                return Some(super::server::open(self.servers.selected(&servers)?.node));
+                return Some(Action::Open(Page::Server(
+                    self.servers.selected(&servers)?.node.server.name.clone(),
+                )));
             }
             (Key::Char('w'), _) => return Some(self.save(model)),
             (Key::Char('/'), _) => {

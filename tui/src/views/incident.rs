@@ -6,11 +6,13 @@ use ratatui::layout::{Layout, Margin, Rect};
 use regionwatch_engine::protocol::ContextQuery;
 use regionwatch_engine::report::Incident;
 
-use super::diagnosis::{Document, LONGEST_TIMELINE, Link};
-use super::logs::Logs;
-use super::{Action, Hint, View, WIDE, respond};
+use super::{View, WIDE};
+use crate::action::{Action, Page};
+use crate::chrome::Hint;
 use crate::key::{Key, Motion};
 use crate::model::Model;
+use crate::panels::diagnosis::{Document, LONGEST_TIMELINE, Link};
+use crate::panels::respond;
 use crate::text::{self, Row, row, span};
 use crate::theme::MUTED;
 
@@ -25,9 +27,9 @@ pub struct IncidentPage {
 }
 
 impl IncidentPage {
-    pub fn new(incident: &Incident) -> IncidentPage {
+    pub fn new(id: String) -> IncidentPage {
         let area = Rect::new(0, 0, 76, 19);
-        IncidentPage { id: incident.id.clone(), selected: None, top: 0, area, split: false }
+        IncidentPage { id, selected: None, top: 0, area, split: false }
     }
 
     fn document<'a>(&self, incident: &'a Incident, model: &'a Model) -> Document<'a> {
@@ -129,11 +131,11 @@ impl View for IncidentPage {
                 let evidence = self.link(&document.links)?.1.evidence.clone();
                 let (node, file, text) = (evidence.node, evidence.file, evidence.text);
                 let query = ContextQuery { node, file, line: evidence.line, text };
-                return Some(Action::Open(Box::new(Logs::around(query))));
+                return Some(Action::Open(Page::LogAround(query)));
             }
             Key::Char('v') => {
                 let node = incident.servers.iter().find_map(|name| model.node(name))?;
-                return Some(super::server::open(node));
+                return Some(Action::Open(Page::Server(node.server.name.clone())));
             }
             _ => return respond::key(key, incident, model),
         }

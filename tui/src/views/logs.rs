@@ -8,12 +8,14 @@ use ratatui::layout::Rect;
 use regex::Regex;
 use regionwatch_engine::protocol::{ContextQuery, LogPage, LogQuery, LogRecord, Request, Response};
 
-use super::log_rows::{self, Columns};
-use super::{Action, Hint, Setting, View, log_filter};
-use crate::dialog::Dialog;
+use super::View;
+use crate::action::{Action, Dialog, Page, Setting};
+use crate::chrome::Hint;
 use crate::filters::{Filter, smart_case};
 use crate::key::{Key, Motion};
 use crate::model::Model;
+use crate::panels::log_filter;
+use crate::panels::log_rows::{self, Columns};
 use crate::text::{self, Row, row, span};
 use crate::theme::{GOOD, MUTED, PLAIN, WARNING, badge};
 use crate::{Answer, Options};
@@ -314,7 +316,7 @@ impl View for Logs {
                 let LogRecord { node, file, line, text, .. } =
                     self.page.records.get(self.selected)?.clone();
                 let query = ContextQuery { node, file, line: line.unwrap_or(0), text };
-                return Some(Action::Open(Box::new(Logs::around(query))));
+                return Some(Action::Open(Page::LogAround(query)));
             }
             Key::Char('/') if !is_tail => {
                 let accept = |typed: &str| {

@@ -1,18 +1,11 @@
-//! One file a screen, and the parts that screens share.
+//! One file a screen. No view knows another: they share `panels`, and name a page to open it.
 
-mod activity;
 mod agent;
 mod balance;
-mod diagnosis;
-mod findings;
-mod grid;
 mod incident;
 mod incidents;
-mod log_filter;
-mod log_rows;
 mod logs;
 mod overview;
-mod respond;
 mod server;
 mod servers;
 
@@ -20,8 +13,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use regionwatch_engine::protocol::Request;
 
-use crate::chrome::Notice;
-use crate::dialog::Dialog;
+use crate::action::{Action, Page, Setting};
+use crate::chrome::Hint;
 use crate::filters::Filter;
 use crate::key::Key;
 use crate::model::Model;
@@ -42,12 +35,17 @@ pub fn tabs(options: &Options) -> [Box<dyn View>; 5] {
     ]
 }
 
-pub fn host_logs(options: &Options, host: String) -> Box<dyn View> {
-    Box::new(logs::Logs::tail(options, Filter { host: Some(host), ..Filter::default() }))
+pub fn open(page: Page, options: &Options) -> Box<dyn View> {
+    match page {
+        Page::Agent => Box::<agent::AgentPage>::default(),
+        Page::Incident(id) => Box::new(incident::IncidentPage::new(id)),
+        Page::Server(name) => Box::new(server::ServerPage::new(name)),
+        Page::HostLogs(host) => {
+            Box::new(logs::Logs::tail(options, Filter { host: Some(host), ..Filter::default() }))
+        }
+        Page::LogAround(query) => Box::new(logs::Logs::around(query)),
+    }
 }
-
-/// A key, and what it does.
-pub type Hint = (&'static str, &'static str);
 
 pub trait View {
     fn draw(&mut self, buffer: &mut Buffer, area: Rect, model: &Model);
@@ -66,44 +64,6 @@ pub trait View {
     fn answer(&mut self, _answer: Answer) {}
 
     fn set(&mut self, _setting: Setting) {}
-}
-
-/// What a dialog tells the view beneath it.
-pub enum Setting {
-    Search(String),
-    Filter(Filter),
-}
-
-pub enum Action {
-    Stay,
-    Quit,
-    Tab(usize),
-    /// Goes to a tab, and starts a search there.
-    Search(usize),
-    Open(Box<dyn View>),
-    Back,
-    HostLogs(String),
-    Ask(Dialog),
-    Send(Request),
-    Say(Notice),
-    Set(Setting),
-    /// Done only once it is chosen from a list.
-    Later(Box<dyn FnOnce() -> Action>),
-}
-
-impl Action {
-    pub fn done(what: impl Into<String>) -> Action {
-        Action::Say(Notice::Done(what.into()))
-    }
-
-    pub fn problem(why: impl Into<String>) -> Action {
-        Action::Say(Notice::Problem(why.into()))
-    }
-
-    fn search(current: &str, about: &str) -> Action {
-        let accept = |typed: &str| Ok(Action::Set(Setting::Search(typed.to_owned())));
-        Action::Ask(Dialog::search(current, accept).about(about))
-    }
 }
 
 /// How a search shows in a panel's title.

@@ -5,12 +5,13 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect};
 use regionwatch_engine::report::Incident;
 
-use super::{
-    Action, Hint, View, WIDE, activity, agent, balance, diagnosis, findings, grid, incidents,
-};
+use super::{View, WIDE};
+use crate::action::{Action, Page};
+use crate::chrome::Hint;
 use crate::cursor::Cursor;
 use crate::key::{Key, Motion};
 use crate::model::Model;
+use crate::panels::{activity, agent, balance, diagnosis, findings, grid, incidents, respond};
 use crate::text;
 
 /// Until a key selects an incident, none is selected and the worst is the one explained.
@@ -109,7 +110,7 @@ impl View for Overview {
             Key::Move(motion) => self.cursor.step(motion, &list),
             Key::Esc => self.cursor = Cursor::default(),
             Key::Char('/') => return Some(Action::Search(1)),
-            Key::Char('i') => return Some(Action::Open(Box::<agent::AgentPage>::default())),
+            Key::Char('i') => return Some(Action::Open(Page::Agent)),
             _ => return incidents::key(key, self.explained(&list)?, model),
         }
         Some(Action::Stay)
@@ -119,7 +120,7 @@ impl View for Overview {
         let mut hints = Vec::new();
         if !model.report.incidents.is_empty() {
             hints.extend([("Enter", "open"), ("↑↓", "select")]);
-            hints.extend(super::respond::hints(model));
+            hints.extend(respond::hints(model));
         }
         hints.extend([("Tab", "views"), ("i", "inputs"), ("/", "search")]);
         hints

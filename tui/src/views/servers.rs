@@ -7,11 +7,14 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use regionwatch_engine::protocol::Request;
 
-use super::server::ServerPage;
-use super::{Action, Hint, Setting, View, grid, server};
+use super::View;
+use crate::action::{Action, Page, Setting};
+use crate::chrome::Hint;
 use crate::cursor::Cursor;
 use crate::key::Key;
 use crate::model::{Model, Node};
+use crate::panels::grid;
+use crate::panels::server::{self, ServerPanel};
 use crate::text::{self, Row, left, number, or_dash, right, span};
 use crate::theme::{BOLD, HEADING, MUTED, PLAIN, WARNING};
 use crate::{Answer, names};
@@ -70,7 +73,7 @@ impl Column {
         let server = &node.server;
         match self {
             Name | Source => Some(0.0),
-            State => Some(f64::from(node.standing as u8)),
+            State => Some(f64::from(node.status as u8)),
             Regions | Bar => Some(model.part(node, server.regions)),
             Share => server.share.map(|share| share as f64),
             Requests => node.requests(),
@@ -113,14 +116,14 @@ pub struct Servers {
     search: String,
     sort: Column,
     reversed: bool,
-    preview: Option<ServerPage>,
+    preview: Option<ServerPanel>,
 }
 
 impl Servers {
     fn list<'a>(&self, model: &'a Model) -> Vec<&'a Node> {
         let wanted = |node: &&Node| {
             let group = node.server.group.as_deref().unwrap_or_default();
-            let fields = [&node.server.name, node.state(), node.standing.look().1, group];
+            let fields = [&node.server.name, node.state(), node.status.look().1, group];
             text::matches(&self.search, fields.into_iter())
         };
         let mut list: Vec<&Node> = model.nodes.iter().filter(wanted).collect();
@@ -182,7 +185,8 @@ impl Servers {
         let table = (model.nodes.len() + 3).min(usize::from(area.height));
         let selected = self.cursor.selected(list).filter(|_| table + 9 <= area.height.into());
         let kept = self.preview.take().filter(|page| selected.is_some_and(|node| page.is_of(node)));
-        self.preview = kept.or_else(|| selected.map(|node| ServerPage::new(node)));
+        self.preview =
+            kept.or_else(|| selected.map(|node| ServerPanel::new(node.server.name.clone())));
         let Some(page) = &mut self.preview else { return area };
         page.draw(buffer, text::below(area, table), model);
         Rect { height: table as u16, ..area }
@@ -256,10 +260,13 @@ impl View for Servers {
         let list = self.list(model);
         match key {
             Key::Move(motion) => self.cursor.step(motion, &list),
-            Key::Enter | Key::Right => return Some(server::open(self.cursor.selected(&list)?)),
+            Key::Enter | Key::Right => {
+                let name = self.cursor.selected(&list)?.server.name.clone();
+                return Some(Action::Open(Page::Server(name)));
+            }
             Key::Char('L') => {
                 let host = names::host(&self.cursor.selected(&list)?.server.name);
-                return Some(Action::HostLogs(host.to_owned()));
+                return Some(Action::Open(Page::HostLogs(host.to_owned())));
             }
             Key::Char('/') => return Some(Action::search(&self.search, "name, state or group")),
             Key::Char('s' | '>') => self.sort_by_next(1, model),

@@ -16,7 +16,7 @@ use regionwatch_tui::{App, Options};
 const ENTER: &str = "\n";
 const ESC: &str = "\x1b";
 
-struct Desk {
+struct Harness {
     app: App,
     size: (u16, u16),
     report: Report,
@@ -25,21 +25,21 @@ struct Desk {
     asked: Vec<Request>,
 }
 
-impl Desk {
-    fn new(report: Report) -> Desk {
-        Desk::with(report, (80, 24), Options::default())
+impl Harness {
+    fn new(report: Report) -> Harness {
+        Harness::with(report, (80, 24), Options::default())
     }
 
-    fn with(report: Report, size: (u16, u16), options: Options) -> Desk {
+    fn with(report: Report, size: (u16, u16), options: Options) -> Harness {
         let mut app = App::new(Options { user: "sam".into(), ..options });
         app.set_clock(cluster::NOW);
-        let mut desk = Desk { app, size, report, log: cluster::records(80), asked: Vec::new() };
-        desk.exchange();
-        desk
+        let mut ui = Harness { app, size, report, log: cluster::records(80), asked: Vec::new() };
+        ui.exchange();
+        ui
     }
 
     /// One turn of the event loop.
-    fn exchange(&mut self) -> &mut Desk {
+    fn exchange(&mut self) -> &mut Harness {
         self.buffer();
         let mut requests = self.app.take_changes();
         requests.extend([self.app.wants_report(), self.app.wants_detail()].into_iter().flatten());
@@ -53,12 +53,12 @@ impl Desk {
         self
     }
 
-    fn send(&mut self, event: Event) -> &mut Desk {
+    fn send(&mut self, event: Event) -> &mut Harness {
         self.app.input(&event);
         self.exchange()
     }
 
-    fn press(&mut self, keys: &str) -> &mut Desk {
+    fn press(&mut self, keys: &str) -> &mut Harness {
         for key in keys.chars() {
             self.send(Event::Key(match key {
                 '\n' => KeyCode::Enter.into(),
@@ -95,14 +95,14 @@ impl Desk {
     }
 
     #[track_caller]
-    fn shows(&mut self, wanted: &str) -> &mut Desk {
+    fn shows(&mut self, wanted: &str) -> &mut Harness {
         let screen = self.screen();
         assert!(screen.contains(wanted), "`{wanted}` is missing from:\n{screen}");
         self
     }
 
     #[track_caller]
-    fn lacks(&mut self, unwanted: &str) -> &mut Desk {
+    fn lacks(&mut self, unwanted: &str) -> &mut Harness {
         let screen = self.screen();
         assert!(!screen.contains(unwanted), "`{unwanted}` is in:\n{screen}");
         self

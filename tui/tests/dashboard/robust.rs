@@ -7,11 +7,11 @@ use regionwatch_engine::report::{Agent, Report};
 use regionwatch_tui::Options;
 
 use crate::screens::VIEWS;
-use crate::{Desk, cluster};
+use crate::{Harness, cluster};
 
 const HOSTILE: &str = "\x1b[2J\x1b]0;title\x07\r\u{9b}1m\t区域服务器 \u{202e}é 👩‍👩‍👧 ❤️ 🇫🇷 ";
 
-fn hostile_desk(size: (u16, u16)) -> Desk {
+fn hostile_desk(size: (u16, u16)) -> Harness {
     let mut report = cluster::report(6);
     let spoil = |text: &mut String| *text = format!("{HOSTILE}{text}{}", HOSTILE.repeat(9));
     report.cluster.iter_mut().chain(&mut report.balance.reasons).for_each(spoil);
@@ -24,9 +24,9 @@ fn hostile_desk(size: (u16, u16)) -> Desk {
             step.evidence.iter_mut().flat_map(|e| [&mut e.text, &mut e.file]).for_each(spoil);
         }
     }
-    let mut desk = Desk::with(report, size, Options::default());
-    desk.log.iter_mut().for_each(|record| spoil(&mut record.text));
-    desk
+    let mut ui = Harness::with(report, size, Options::default());
+    ui.log.iter_mut().for_each(|record| spoil(&mut record.text));
+    ui
 }
 
 #[test]
@@ -43,35 +43,34 @@ fn escape_sequences_and_wide_characters_stay_inside_their_panels() {
 
 #[test]
 fn an_agent_that_goes_away_leaves_a_stale_screen_until_it_is_back() {
-    let mut desk = Desk::new(cluster::report(6));
-    desk.app.set_clock(cluster::NOW + Duration::from_secs(2));
-    desk.app.answer(&Request::Report, Err("connection refused".into()));
-    desk.shows("STALE").shows("2 s old").shows("connection refused").lacks("live");
-    desk.shows("rs3 aborted").exchange().lacks("STALE");
+    let mut ui = Harness::new(cluster::report(6));
+    ui.app.set_clock(cluster::NOW + Duration::from_secs(2));
+    ui.app.answer(&Request::Report, Err("connection refused".into()));
+    ui.shows("STALE").shows("2 s old").shows("connection refused").lacks("live");
+    ui.shows("rs3 aborted").exchange().lacks("STALE");
 
-    desk.app.set_clock(cluster::NOW + Duration::from_secs(32));
-    desk.shows("30 s old").shows("not answering");
+    ui.app.set_clock(cluster::NOW + Duration::from_secs(32));
+    ui.shows("30 s old").shows("not answering");
 }
 
 #[test]
 fn a_report_that_has_not_changed_stays_fresh_without_being_sent_again() {
-    let mut desk = Desk::new(cluster::report(6));
-    let (request, later) =
-        (desk.app.wants_report().unwrap(), cluster::NOW + Duration::from_secs(9));
+    let mut ui = Harness::new(cluster::report(6));
+    let (request, later) = (ui.app.wants_report().unwrap(), cluster::NOW + Duration::from_secs(9));
     assert_eq!(request, Request::News { held: cluster::NOW });
-    desk.app.set_clock(later);
+    ui.app.set_clock(later);
     let vitals = Agent { last_poll: Some(later), ..Agent::default() };
-    desk.app.answer(&request, Ok(Response::Vitals(Box::new(vitals))));
-    desk.shows("live 12:10:09").shows("rs3 aborted");
+    ui.app.answer(&request, Ok(Response::Vitals(Box::new(vitals))));
+    ui.shows("live 12:10:09").shows("rs3 aborted");
 }
 
 #[test]
 fn an_agent_that_has_stopped_reading_is_not_shown_as_calm() {
     let mut report = Report { incidents: Vec::new(), ..cluster::report(2) };
     report.balance = Default::default();
-    let mut desk = Desk::new(report);
-    desk.shows("✓ OK").report.agent.as_mut().unwrap().last_poll = Some(cluster::ago(300));
-    desk.exchange().shows("last read its logs 5 min ago").lacks("✓ OK");
+    let mut ui = Harness::new(report);
+    ui.shows("✓ OK").report.agent.as_mut().unwrap().last_poll = Some(cluster::ago(300));
+    ui.exchange().shows("last read its logs 5 min ago").lacks("✓ OK");
 }
 
 #[test]
@@ -79,19 +78,19 @@ fn no_keys_at_no_size_can_break_it() {
     let keys = "12345\t\n\n\n\x1b\x1bjjjkkgGhl /?asSroLxXmHDFnNzvi\x06\x02";
     for seed in 0..16 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut desk = hostile_desk((80, 24));
+        let mut ui = hostile_desk((80, 24));
         for _ in 0..120 {
             match random.u8(..20) {
-                0 => desk.size = (random.u16(..220), random.u16(..70)),
-                1 => desk.size = (random.u16(50..54), random.u16(14..17)),
-                2 => desk.report = cluster::report(random.choice([0, 1, 3, 40, 300]).unwrap()),
-                3 => desk.report.incidents.truncate(random.usize(..3)),
-                4 => desk.log.truncate(random.usize(..100)),
+                0 => ui.size = (random.u16(..220), random.u16(..70)),
+                1 => ui.size = (random.u16(50..54), random.u16(14..17)),
+                2 => ui.report = cluster::report(random.choice([0, 1, 3, 40, 300]).unwrap()),
+                3 => ui.report.incidents.truncate(random.usize(..3)),
+                4 => ui.log.truncate(random.usize(..100)),
                 _ => {}
             }
-            desk.press(&random.choice(keys.chars().collect::<Vec<_>>()).unwrap().to_string());
+            ui.press(&random.choice(keys.chars().collect::<Vec<_>>()).unwrap().to_string());
         }
-        (desk.size, desk.report) = ((80, 24), cluster::report(3));
-        desk.press("\x1b\x1b1").shows("rs3 aborted").shows("Failures");
+        (ui.size, ui.report) = ((80, 24), cluster::report(3));
+        ui.press("\x1b\x1b1").shows("rs3 aborted").shows("Failures");
     }
 }

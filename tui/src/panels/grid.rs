@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::model::{Model, Node, Standing};
+use crate::model::{Model, Node, Status};
 use crate::text::{self, Row, left, right, row, span};
 use crate::theme::{self, ACCENT, GOOD, MUTED, PLAIN};
 
@@ -57,11 +57,11 @@ pub fn height(model: &Model, width: u16, most: u16) -> u16 {
 
 /// `3 healthy  1 dead`, each with its mark, so that it is also the legend.
 pub fn tally(model: &Model) -> Row {
-    use Standing::*;
+    use Status::*;
     let mut line = Row::default();
-    for standing in [Dead, Critical, Warning, Unknown, Stopped, Healthy] {
-        let (mark, word, style) = standing.look();
-        let count = model.nodes.iter().filter(|node| node.standing == standing).count();
+    for status in [Dead, Critical, Warning, Unknown, Stopped, Healthy] {
+        let (mark, word, style) = status.look();
+        let count = model.nodes.iter().filter(|node| node.status == status).count();
         if count > 0 {
             let gap = if line.spans.is_empty() { "" } else { "  " };
             line.push_span(span(format!("{gap}{mark} {count} {word}"), style));
@@ -115,8 +115,8 @@ pub fn draw(buffer: &mut Buffer, area: Rect, model: &Model) {
 }
 
 fn tile(model: &Model, node: &Node, widths: (usize, usize), bar: usize, with_state: bool) -> Row {
-    let is_well = node.standing == Standing::Healthy;
-    let style = if is_well { PLAIN } else { theme::strong(node.standing.look().2) };
+    let is_well = node.status == Status::Healthy;
+    let style = if is_well { PLAIN } else { theme::strong(node.status.look().2) };
     let mut tile = row([node.mark(), span(left(&node.label, widths.0 + 1), style)]);
     let mut count_style = model.load_style(node, node.server.regions);
     if bar > 0 {
@@ -136,11 +136,10 @@ fn tile(model: &Model, node: &Node, widths: (usize, usize), bar: usize, with_sta
 
 fn cell(model: &Model, group: &[Node], stride: usize) -> ratatui::text::Span<'static> {
     let load = |node: &Node| model.part(node, node.server.regions);
-    let worse =
-        |a: &&Node, b: &&Node| a.standing.cmp(&b.standing).then(load(a).total_cmp(&load(b)));
+    let worse = |a: &&Node, b: &&Node| a.status.cmp(&b.status).then(load(a).total_cmp(&load(b)));
     let Some(node) = group.iter().max_by(worse) else { return "".into() };
-    let (mark, _, style) = node.standing.look();
-    if node.standing != Standing::Healthy {
+    let (mark, _, style) = node.status.look();
+    if node.status != Status::Healthy {
         return span(left(mark, stride), theme::badge(style));
     }
     let style = Some(model.load_style(node, node.server.regions)).filter(|style| *style != ACCENT);
@@ -152,9 +151,8 @@ fn cell(model: &Model, group: &[Node], stride: usize) -> ratatui::text::Span<'st
 fn notable(model: &Model) -> Row {
     let mut nodes: Vec<&Node> = model.nodes.iter().collect();
     let load = |node: &Node| (model.part(node, node.server.regions) * 1e6) as u64;
-    nodes.sort_by_key(|node| Reverse((node.standing, load(node))));
-    let (troubled, well) =
-        nodes.split_at(nodes.partition_point(|n| n.standing > Standing::Healthy));
+    nodes.sort_by_key(|node| Reverse((node.status, load(node))));
+    let (troubled, well) = nodes.split_at(nodes.partition_point(|n| n.status > Status::Healthy));
     let mut line = Row::default();
     for node in troubled.iter().take(40) {
         line.extend([node.mark(), span(format!("{}  ", node.label), PLAIN)]);

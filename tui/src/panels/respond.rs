@@ -6,8 +6,9 @@ use regionwatch_engine::protocol::Request;
 use regionwatch_engine::report::{Incident, Silence};
 use regionwatch_patterns::Time;
 
-use super::{Action, Hint};
-use crate::dialog::{Choice, Dialog, choice};
+use crate::action::{Action, Choice, Dialog};
+use crate::chrome::Hint;
+use crate::dialog::choice;
 use crate::key::Key;
 use crate::model::Model;
 use crate::names;

@@ -6,8 +6,8 @@ use std::path::Path;
 use regex::Regex;
 use regionwatch_engine::protocol::{ANY_FAMILY, LogPage};
 
-use super::{Action, Setting};
-use crate::dialog::{Choice, Dialog, choice};
+use crate::action::{Action, Choice, Dialog, Setting};
+use crate::dialog::choice;
 use crate::filters::{self, Filter};
 use crate::model::Model;
 use crate::text::{self, Row, span};
@@ -76,7 +76,7 @@ pub fn key(
             let accept =
                 move |typed: &str| Ok(using(Filter { regex: checked(typed)?, ..others.clone() }));
             let search = Dialog::search(filter.regex.as_deref().unwrap_or_default(), accept);
-            Action::Ask(search.about("a regex; capitals make it mind case"))
+            Action::Ask(search.about("a regex; capitals make it case-sensitive"))
         }
         'w' | 'f' => match file {
             None => Action::problem("Set HOME or XDG_CONFIG_HOME to keep named filters."),
