@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use broker::Broker;
 use regex::bytes::Regex;
-use regionwatch_engine::fleet::Beat;
+use regionwatch_engine::fleet::Heartbeat;
 use regionwatch_engine::nic::{Interface, Sample};
 use regionwatch_patterns::{Catalogue, End, ReadOptions, Reader};
 use regionwatch_service::fleet::wire::{self, Batch};
@@ -253,10 +253,10 @@ fn throughput() -> Result<()> {
     let mut client = broker.client();
     let stream = "$JS.API.STREAM.INFO.regionwatch_default";
     wait_for("the stream", || client.request(stream, b"")["state"].is_object())?;
-    let beat = wire::encode(&Beat {
+    let beat = wire::encode(&Heartbeat {
         version: "simulated".into(),
         clock_offset_ms: Some(0),
-        ..Beat::default()
+        ..Heartbeat::default()
     });
     let each = rate.div_ceil(edges);
     let meters =

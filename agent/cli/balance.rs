@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use jiff::tz::TimeZone;
-use regionwatch_engine::cluster::{is_meant, script};
+use regionwatch_engine::balance::{is_meant, script};
 use regionwatch_engine::protocol::{PlanOptions, Request, Response};
 use regionwatch_engine::report::{Report, ServerState};
 use regionwatch_service::client::{Client, RemoteOptions};

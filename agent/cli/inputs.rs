@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::tz::TimeZone;
-use regionwatch_engine::cluster::{self, Snapshot};
+use regionwatch_engine::balance;
+use regionwatch_engine::cluster::Snapshot;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
 use regionwatch_patterns::spread::both;
@@ -69,7 +70,7 @@ impl Inputs {
         ensure!(until.is_none() || since <= until, "--since is later than --until");
         let mut config = config.clone();
         config.hbase.capacity_file = self.capacity.clone().or(config.hbase.capacity_file);
-        let balance = cluster::Settings { zone: zone.clone(), ..config.balance()? };
+        let balance = balance::Settings { zone: zone.clone(), ..config.balance()? };
         // Before the logs, so that a mistake shows at once.
         let listing = self.listing(&config.hbase)?;
         let (cluster, threads) = (config.cluster.clone(), scan::threads());

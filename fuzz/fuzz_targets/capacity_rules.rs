@@ -1,7 +1,7 @@
 //! Capacity rule files.
 #![no_main]
 
-use regionwatch_engine::cluster::Capacity;
+use regionwatch_engine::balance::Capacity;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(capacity) = Capacity::parse(&String::from_utf8_lossy(bytes), 200) {

@@ -5,8 +5,9 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use regionwatch_engine::balance::{Capacity, Settings};
 use regionwatch_engine::cluster::{
-    Capacity, Cluster, RegionId, RegionName, RegionSample, Roster, ServerSample, Settings, Snapshot,
+    Cluster, RegionId, RegionName, RegionSample, Roster, ServerSample, Snapshot,
 };
 
 const SERVERS: usize = 1000;
@@ -77,7 +78,15 @@ fn main() -> ExitCode {
     let capacity = rules.map(|rules| Capacity::parse(rules, 1000).unwrap());
     let settings = Settings { capacity, ..Settings::default() };
     let (start, used) = (Instant::now(), processor_time());
-    let balance = cluster.assess(&[], &settings, None, None, &Default::default()).balance;
+    let balance = regionwatch_engine::balance::assess(
+        &cluster,
+        &[],
+        &settings,
+        None,
+        None,
+        &Default::default(),
+    )
+    .balance;
     let (took, peak, verdict) = (start.elapsed(), peak_mib(), balance.verdict.as_str());
     let (moves, used) = (balance.moves.len(), processor_time() - used);
     println!("{name:24} {verdict:13} {moves:7} moves {took:9.2?} ({used:.2?} CPU) {peak} MiB");

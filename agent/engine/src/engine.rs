@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 use regionwatch_patterns::{Catalogue, Event, EventKind, FactKind, Time, Trait};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{self, Assessment, Cluster};
+use crate::balance::{self, Assessment};
+use crate::cluster::Cluster;
 use crate::diagnosis::{self, Context, Diagnosis};
 use crate::ledger::Ledger;
 use crate::memory::{FindingGroup, Memory};
@@ -30,14 +31,14 @@ pub struct Settings {
     pub since: Option<Time>,
     /// Everything after this is left out.
     pub until: Option<Time>,
-    pub balance: cluster::Settings,
+    pub balance: balance::Settings,
     /// How many threads a scan may use.
     pub threads: usize,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        let balance = cluster::Settings::default();
+        let balance = balance::Settings::default();
         Settings {
             cluster: None,
             zone: TimeZone::UTC,
@@ -221,7 +222,7 @@ impl Engine {
     /// Answers the requests that need no more than the engine.
     pub fn answer(&self, request: &Request, now: Option<Time>) -> Option<Response> {
         Some(match request {
-            Request::Server { name } => match self.state.cluster.detail(name) {
+            Request::Server { name } => match balance::detail(&self.state.cluster, name) {
                 Some(detail) => Response::Server(detail),
                 None => Response::Refused(format!("no server is known as {name}")),
             },
@@ -229,7 +230,7 @@ impl Engine {
                 let diagnosis = self.diagnose(now, |group| !is_from_balance(group));
                 let failures = self.state.ledger.clone().enter(diagnosis.incidents);
                 let balance = self.assess(&failures, now, options).balance;
-                Response::Plan { script: cluster::script(&balance, self.version()), balance }
+                Response::Plan { script: balance::script(&balance, self.version()), balance }
             }
             _ => return None,
         })
@@ -252,7 +253,14 @@ impl Engine {
         options: &PlanOptions,
     ) -> Assessment {
         let time = now.or(self.end_of_logs());
-        self.state.cluster.assess(failures, &self.settings.balance, time, self.version(), options)
+        balance::assess(
+            &self.state.cluster,
+            failures,
+            &self.settings.balance,
+            time,
+            self.version(),
+            options,
+        )
     }
 
     fn add_health_figures(&self, servers: &mut [Server], time: Time) {

@@ -2,7 +2,7 @@
 
 pub mod alerts;
 pub mod audit;
-mod balance;
+pub mod balance;
 pub mod cluster;
 mod condition;
 mod diagnosis;
@@ -15,7 +15,9 @@ pub mod protocol;
 pub mod report;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod topology;
+mod words;
 
 pub use condition::Condition;
 pub use engine::{Engine, Settings, State};

@@ -189,7 +189,7 @@ fn a_full_disk_is_reported_and_survived() {
         agent.stop();
     }
 
-    // A disk that fills later takes nothing from the space that the store has set by.
+    // A disk that fills later takes nothing from the space that the store has reserved.
     let agent = sandbox.start_with(disk.agent(&sandbox));
     disk.fill();
     for _ in 0..30 {

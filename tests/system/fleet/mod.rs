@@ -149,7 +149,7 @@ fn finding<'r>(report: &'r Value, signature: &str) -> Option<&'r Value> {
     report["findings"].as_array().unwrap().iter().find(|it| it["signature"] == signature)
 }
 
-/// Waits until the agent is the collector at work, and has heard from so many hosts, its own included.
+/// Waits until the agent is the active collector, and has heard from so many hosts, its own included.
 #[track_caller]
 fn expect_edges(collector: &Agent, count: usize) -> Value {
     collector.wait_until(&format!("{count} edges"), |report| {

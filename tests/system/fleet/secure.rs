@@ -21,13 +21,13 @@ fn copy_all(from: &Path, to: &Path) {
 fn set_up() -> ([Broker; 3], Sandbox) {
     let (mut brokers, office) = ([(); 3].map(|()| Broker::new()), Sandbox::new());
     let addresses = brokers.each_ref().map(|broker| broker.address.clone());
-    let enrol = |args: &[&str]| {
+    let register = |args: &[&str]| {
         let mut command = Command::new(format!("{PACKAGED}/enrol.sh"));
         Outcome::of(command.args(args).current_dir(office.path(""))).success();
     };
-    enrol(&["broker", &addresses[0], &addresses[1], &addresses[2]]);
-    enrol(&["collector", "prod", "c1.example.com"]);
-    enrol(&["edge", "prod", "rs1.example.com", "rs2.example.com"]);
+    register(&["broker", &addresses[0], &addresses[1], &addresses[2]]);
+    register(&["collector", "prod", "c1.example.com"]);
+    register(&["edge", "prod", "rs1.example.com", "rs2.example.com"]);
 
     let mut sample = fs::read_to_string(format!("{PACKAGED}/nats-server.conf")).unwrap();
     for (number, address) in (1..).zip(&addresses) {

@@ -1,15 +1,15 @@
-//! Decides who is told what, and when. `docs/alerts.md` gives the rules as a user sees them.
+//! Decides what is sent to whom, and when. `docs/alerts.md` gives the rules as a user sees them.
 //!
 //! The [`Alerter`] is shown every report. It compares the incidents with what each destination
-//! has been told, so it does not matter how often it is asked, or by which process.
+//! has been sent, so it does not matter how often it is asked, or by which process.
 
-mod audience;
+mod log_entry;
 mod notification;
 mod policy;
+mod receiver;
 mod silences;
 #[cfg(test)]
 mod tests;
-mod told;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,17 +18,17 @@ use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::report::{Incident, Report, Step};
-use audience::Audience;
 pub use notification::{Announcement, Downtime, Kind, Notice, Notification};
 pub use policy::{Destination, Filter, Policy, Timing};
+use receiver::Receiver;
 pub use silences::Silences;
 
-/// Of the logs that are already there at the first start, only this much is news.
+/// Of the logs that are already there at the first start, only this much is sent.
 const HISTORY: Duration = Duration::from_secs(10 * 60);
 /// The longest that notifications wait for a backlog of logs to be read.
 const LONGEST_HOLD: Duration = Duration::from_secs(2 * 60);
 /// How closely the time of a crash is known. Any finer and an idle agent would keep writing.
-const PULSE: Duration = Duration::from_secs(60);
+const ALIVE_STEP: Duration = Duration::from_secs(60);
 /// Incidents that are remembered after they have left the report, in case they come back.
 const SPARE: usize = 200;
 
@@ -42,13 +42,15 @@ pub struct Alerter {
     history_before: Option<Time>,
     /// Set while a backlog is read.
     hold_until: Option<Time>,
-    passed: BTreeMap<String, Passed>,
-    audiences: BTreeMap<String, Audience>,
+    #[serde(rename = "passed")]
+    skipped: BTreeMap<String, Skipped>,
+    #[serde(rename = "audiences")]
+    receivers: BTreeMap<String, Receiver>,
 }
 
-/// An incident that nobody new is told of, unless it goes on.
+/// An incident that is sent to no further destination, unless it gets new evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Passed {
+struct Skipped {
     last_evidence: Option<Time>,
     even_if_open: bool,
 }
@@ -60,8 +62,8 @@ impl Alerter {
         match self.alive {
             None => self.expect_history(now),
             Some(from) => {
-                for audience in self.audiences.values_mut() {
-                    audience.missed(Downtime { from, until: now });
+                for receiver in self.receivers.values_mut() {
+                    receiver.missed(Downtime { from, until: now });
                 }
             }
         }
@@ -84,9 +86,9 @@ impl Alerter {
         self.hold_until = None;
     }
 
-    /// Whether there is news that will be due in time, even if nothing more happens.
-    pub fn has_news(&self) -> bool {
-        self.audiences.values().any(Audience::has_news)
+    /// Whether a notice is pending and will fall due, even if nothing more happens.
+    pub fn has_pending(&self) -> bool {
+        self.receivers.values().any(Receiver::has_pending)
     }
 
     /// Fills in `silenced_by`, and returns what must be sent now. The result counts as sent, so it
@@ -97,61 +99,62 @@ impl Alerter {
         incidents: &mut [Incident],
         now: Time,
     ) -> Vec<Notification> {
-        if self.alive.is_none_or(|alive| now < alive || now >= alive + PULSE) {
+        if self.alive.is_none_or(|alive| now < alive || now >= alive + ALIVE_STEP) {
             self.alive = Some(now);
         }
         self.silences.expire(now);
         self.silences.mark(incidents, now);
         let incidents: BTreeMap<&str, &Incident> =
             incidents.iter().map(|incident| (incident.id.as_str(), incident)).collect();
-        self.pass_history(&incidents);
+        self.skip_history(&incidents);
 
         let held = self.hold_until.is_some_and(|end| now < end && end <= now + LONGEST_HOLD);
         let mut notifications: Vec<Notification> = Vec::new();
-        self.audiences.retain(|name, _| policy.destinations.iter().any(|to| to.name == *name));
+        self.receivers.retain(|name, _| policy.destinations.iter().any(|to| to.name == *name));
         for destination in &policy.destinations {
-            let audience = self.audiences.entry(destination.name.clone()).or_default();
-            let is_passed = |incident: &Incident| is_passed(&self.passed, incident);
-            audience.review(destination, &incidents, is_passed, now);
+            let receiver = self.receivers.entry(destination.name.clone()).or_default();
+            let is_skipped = |incident: &Incident| is_skipped(&self.skipped, incident);
+            receiver.review(destination, &incidents, is_skipped, now);
             if held {
                 continue;
             }
-            for new in audience.flush(policy, destination, &incidents, now) {
+            for new in receiver.flush(policy, destination, &incidents, now) {
                 match notifications.iter_mut().find(|known| known.is_same_as(&new)) {
                     Some(known) => known.to.extend(new.to),
                     None => notifications.push(new),
                 }
             }
         }
-        self.pass_resolved(&incidents);
+        self.skip_resolved(&incidents);
         notifications
     }
 
-    fn pass_history(&mut self, incidents: &BTreeMap<&str, &Incident>) {
+    fn skip_history(&mut self, incidents: &BTreeMap<&str, &Incident>) {
         let Some(cutoff) = self.history_before else { return };
         for incident in incidents.values() {
             let last_evidence = last_evidence(incident);
             let only_silenced =
-                incident.silenced_by.is_some() && !self.passed.contains_key(&incident.id);
+                incident.silenced_by.is_some() && !self.skipped.contains_key(&incident.id);
             if last_evidence.is_some_and(|time| time < cutoff) && !only_silenced {
-                let passed = Passed { last_evidence, even_if_open: true };
-                self.passed.insert(incident.id.clone(), passed);
+                let skipped = Skipped { last_evidence, even_if_open: true };
+                self.skipped.insert(incident.id.clone(), skipped);
             }
         }
     }
 
-    /// Whoever should hear of a resolved incident is waiting for it by now. It must not be sent
+    /// A resolved incident is by now pending for whoever should get it. It must not be sent
     /// later because a silence ends, or a recipient is added.
-    fn pass_resolved(&mut self, incidents: &BTreeMap<&str, &Incident>) {
+    fn skip_resolved(&mut self, incidents: &BTreeMap<&str, &Incident>) {
         for incident in incidents.values().filter(|incident| !incident.is_open()) {
-            if !is_passed(&self.passed, incident) {
-                let passed = Passed { last_evidence: last_evidence(incident), even_if_open: false };
-                self.passed.insert(incident.id.clone(), passed);
+            if !is_skipped(&self.skipped, incident) {
+                let skipped =
+                    Skipped { last_evidence: last_evidence(incident), even_if_open: false };
+                self.skipped.insert(incident.id.clone(), skipped);
             }
         }
         let present: BTreeSet<&String> = incidents.values().copied().flat_map(ids).collect();
-        forget_oldest(&mut self.passed, |id, passed| {
-            (!present.contains(id)).then_some(passed.last_evidence.unwrap_or_default())
+        forget_oldest(&mut self.skipped, |id, skipped| {
+            (!present.contains(id)).then_some(skipped.last_evidence.unwrap_or_default())
         });
     }
 }
@@ -170,10 +173,10 @@ pub fn date_placement_evidence(report: &mut Report) {
     }
 }
 
-fn is_passed(passed: &BTreeMap<String, Passed>, incident: &Incident) -> bool {
-    ids(incident).filter_map(|id| passed.get(id)).any(|passed| {
-        passed.last_evidence >= last_evidence(incident)
-            && (passed.even_if_open || !incident.is_open())
+fn is_skipped(skipped: &BTreeMap<String, Skipped>, incident: &Incident) -> bool {
+    ids(incident).filter_map(|id| skipped.get(id)).any(|skipped| {
+        skipped.last_evidence >= last_evidence(incident)
+            && (skipped.even_if_open || !incident.is_open())
     })
 }
 
@@ -194,8 +197,8 @@ fn forget_oldest<T>(
     let mut spare: Vec<(Time, &String)> =
         entries.iter().filter_map(|(id, entry)| Some((spare_since(id, entry)?, id))).collect();
     spare.sort_unstable();
-    let doomed: Vec<String> = spare.iter().rev().skip(SPARE).map(|(_, id)| (*id).clone()).collect();
-    for id in doomed {
+    let oldest: Vec<String> = spare.iter().rev().skip(SPARE).map(|(_, id)| (*id).clone()).collect();
+    for id in oldest {
         entries.remove(&id);
     }
 }

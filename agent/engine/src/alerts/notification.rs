@@ -35,7 +35,7 @@ pub struct Downtime {
     pub until: Time,
 }
 
-/// The news of one incident.
+/// What a message says of one incident.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notice {

@@ -20,7 +20,7 @@ pub struct Policy {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
-    /// How long news waits for related news.
+    /// How long a notice waits for related ones.
     pub group_wait: Duration,
     /// The least time between two messages of a thread.
     pub update_interval: Duration,
@@ -88,7 +88,7 @@ impl Filter {
 }
 
 /// Whether leaving out a family leaves out this incident. It does not if the family went on to
-/// cause something critical: who is tired of pauses still wants to hear of an abort.
+/// cause something critical: whoever mutes pauses still wants an alert for an abort.
 pub(super) fn amounts_to(incident: &Incident, family: &str) -> bool {
     let Some(at) = incident.families.iter().position(|known| known == family) else { return false };
     let effects = &incident.families[at + 1..];

@@ -19,7 +19,7 @@ pub(super) struct Knowledge {
     pub limits: Limits,
     pub known_hang: Vec<KnownHang>,
     pub settings: BTreeMap<String, Setting>,
-    pub departure: Vec<Departure>,
+    pub risky_setting: Vec<RiskySetting>,
     say: BTreeMap<String, BTreeMap<String, Wording>>,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Setting {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Departure {
+pub(super) struct RiskySetting {
     pub keys: Vec<String>,
     pub default: String,
     pub above: Option<f64>,

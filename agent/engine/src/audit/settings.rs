@@ -33,7 +33,7 @@ pub(super) fn check(site: &Site, cluster: &Cluster) -> Vec<Line> {
         checker.addresses();
     }
     if !site.files.is_empty() {
-        checker.departures();
+        checker.risky_settings();
     }
     if has("hbase") || cluster.hbase_version.is_some() {
         checker.lines.push(version(cluster.hbase_version.as_deref()));
@@ -240,9 +240,9 @@ impl Checker<'_> {
         }
     }
 
-    fn departures(&mut self) {
+    fn risky_settings(&mut self) {
         let mut any = false;
-        for rule in &KNOWLEDGE.departure {
+        for rule in &KNOWLEDGE.risky_setting {
             let Some(property) = self.site.get(&rule.keys) else { continue };
             let departs = match rule.is {
                 Some(risky) => self.switch_in(&property) == Some(risky),

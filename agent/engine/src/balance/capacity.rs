@@ -2,8 +2,8 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::words::list;
 use crate::cluster::read;
+use crate::words::list;
 
 const MAX_RULES: usize = 5000;
 const MAX_LIMIT: u64 = i32::MAX as u64;

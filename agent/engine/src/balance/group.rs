@@ -7,7 +7,7 @@ use regionwatch_patterns::Time;
 use super::health::Trouble;
 use super::plan::{Item, Layout, Node, Pile, Step};
 use super::shares::{Share, divide, round};
-use crate::cluster::picture::{Picture, Placed};
+use crate::cluster::placement::{Placed, Placement};
 use crate::cluster::{RegionId, ServerId, TableId};
 
 pub struct Member<'a> {
@@ -20,7 +20,7 @@ pub struct Member<'a> {
     /// It held too many regions when its trouble began, whatever it holds now.
     pub was_overloaded: bool,
     pub excluded: bool,
-    // The rest is filled in by `Judged::new`.
+    // The rest is filled in by `GroupPlan::new`.
     pub share: Share,
     pub band: (u64, u64),
     /// Its share in whole regions.
@@ -58,10 +58,10 @@ pub struct Planned {
     pub locality: Option<f32>,
 }
 
-pub struct Judged<'a> {
+pub struct GroupPlan<'a> {
     pub name: Option<&'a str>,
     pub members: Vec<Member<'a>>,
-    /// Indices into the picture's regions, in the order of the planner's items.
+    /// Indices into the placement's regions, in the order of the planner's items.
     regions: Vec<u32>,
     items: Vec<Item>,
     pub piles: Vec<Pile>,
@@ -70,15 +70,15 @@ pub struct Judged<'a> {
     pub steps: Vec<Step>,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> GroupPlan<'a> {
     pub fn new(
         name: Option<&'a str>,
         mut members: Vec<Member<'a>>,
-        picture: &Picture,
+        placement: &Placement,
         slop: f32,
         may_move: bool,
-    ) -> Judged<'a> {
-        let (regions, items) = items(&members, picture);
+    ) -> GroupPlan<'a> {
+        let (regions, items) = items(&members, placement);
         let mut hosts = HashMap::new();
         let mut node = |member: &Member<'a>| {
             let next = hosts.len() as u32;
@@ -86,7 +86,7 @@ impl<'a> Judged<'a> {
                 weight: member.limit.unwrap_or(1),
                 host: *hosts.entry(member.host).or_insert(next),
                 receives: true,
-                unnamed: picture.servers[member.id as usize].unnamed,
+                unnamed: placement.servers[member.id as usize].unnamed,
             }
         };
         let mut nodes: Vec<Node> = members.iter().map(&mut node).collect();
@@ -112,7 +112,7 @@ impl<'a> Judged<'a> {
         let can_gain = uneven
             && (reachable.iter().zip(&held).any(outside) || !layout.piles(&reachable).is_empty());
         let steps = if can_gain && may_move { layout.plan() } else { Vec::new() };
-        Judged { name, members, regions, items, piles, can_gain, steps }
+        GroupPlan { name, members, regions, items, piles, can_gain, steps }
     }
 
     pub fn totals_are_uneven(&self) -> bool {
@@ -137,7 +137,7 @@ impl<'a> Judged<'a> {
     }
 
     /// The steps, in the cluster's terms.
-    pub fn moves(&self, picture: &Picture) -> impl Iterator<Item = Planned> {
+    pub fn moves(&self, placement: &Placement) -> impl Iterator<Item = Planned> {
         let describe = |(step, placed): (&Step, Placed)| Planned {
             region: *placed.id,
             table: placed.table,
@@ -151,7 +151,7 @@ impl<'a> Judged<'a> {
             let indices: Vec<u32> =
                 steps.iter().map(|step| self.regions[step.item as usize]).collect();
             let placed: Vec<Placed> =
-                indices.iter().map(|&at| picture.regions[at as usize]).collect();
+                indices.iter().map(|&at| placement.regions[at as usize]).collect();
             steps.iter().zip(placed).map(describe).collect::<Vec<_>>()
         })
     }
@@ -165,7 +165,7 @@ impl<'a> Judged<'a> {
     ///
     /// The past is not stored, so this counts only regions that have not moved since, and goes
     /// no further back than the last change of servers.
-    pub fn uneven_since(&self, picture: &Picture, slop: f32) -> Vec<Option<Time>> {
+    pub fn uneven_since(&self, placement: &Placement, slop: f32) -> Vec<Option<Time>> {
         let mut arrivals = vec![Vec::new(); self.members.len()];
         let mut piled: Vec<Vec<Time>> = vec![Vec::new(); self.piles.len()];
         let mut pile_of = vec![HashMap::new(); self.members.len()];
@@ -173,7 +173,7 @@ impl<'a> Judged<'a> {
             pile_of[pile.node].insert(pile.table, at);
         }
         for (item, &at) in self.items.iter().zip(&self.regions) {
-            let (node, since) = (item.node as usize, picture.regions[at as usize].since);
+            let (node, since) = (item.node as usize, placement.regions[at as usize].since);
             arrivals[node].push(since);
             if let Some(&pile) = item.table.and_then(|table| pile_of[node].get(&table)) {
                 piled[pile].push(since);
@@ -184,7 +184,7 @@ impl<'a> Judged<'a> {
         let nth = |times: &mut Vec<Time>, n: u64| {
             ((n as usize) < times.len()).then(|| *times.select_nth_unstable(n as usize).1)
         };
-        let membership = picture.last_change_of_servers();
+        let membership = placement.last_change_of_servers();
         let mut since: Vec<Option<Time>> = (self.members.iter().zip(&mut arrivals))
             .map(|(member, arrivals)| {
                 let began = if member.is_above_band() {
@@ -194,7 +194,7 @@ impl<'a> Judged<'a> {
                     let enough = (member.regions + 1) as f64 / (1.0 - f64::from(slop));
                     let needed = (enough / member.share.exact() * all.len() as f64) as usize;
                     let grown = all.get(needed.min(all.len().saturating_sub(1))).copied();
-                    grown.max(Some(picture.servers[member.id as usize].last_loss))
+                    grown.max(Some(placement.servers[member.id as usize].last_loss))
                 };
                 member.is_outside_band().then(|| began.unwrap_or(membership).max(membership))
             })
@@ -207,21 +207,21 @@ impl<'a> Judged<'a> {
     }
 }
 
-fn items(members: &[Member], picture: &Picture) -> (Vec<u32>, Vec<Item>) {
-    let mut node_of = vec![None; picture.servers.len()];
+fn items(members: &[Member], placement: &Placement) -> (Vec<u32>, Vec<Item>) {
+    let mut node_of = vec![None; placement.servers.len()];
     for (node, member) in (0..).zip(members) {
         node_of[member.id as usize] = Some(node);
     }
-    let system = picture.system_tables();
+    let system = placement.system_tables();
     let mut replicated = vec![false; system.len()];
     let mut unpaired = replicated.clone();
     let count = members
         .iter()
         .map(|member| member.regions as usize)
         .sum::<usize>()
-        .min(picture.regions.len());
+        .min(placement.regions.len());
     let (mut regions, mut items) = (Vec::with_capacity(count), Vec::with_capacity(count));
-    for (at, &Placed { region, table, server, .. }) in (0..).zip(&picture.regions) {
+    for (at, &Placed { region, table, server, .. }) in (0..).zip(&placement.regions) {
         let Some(node) = node_of[server as usize] else { continue };
         if let Some(table) = table {
             replicated[table as usize] |= region.replica;

@@ -2,10 +2,10 @@
 
 use regionwatch_patterns::{Severity, Time, is_server_name, same_host};
 
-use super::THRESHOLDS;
 use crate::cluster::ServerName;
-use crate::cluster::picture::Picture;
+use crate::cluster::placement::Placement;
 use crate::report::Incident;
+use crate::thresholds::THRESHOLDS;
 
 /// An incident that is open or has only just ended, and the servers that it leaves in doubt.
 pub struct Trouble<'a> {
@@ -23,9 +23,12 @@ pub fn troubles(incidents: &[Incident], now: Time) -> Vec<Trouble<'_>> {
     incidents.iter().filter(recent).filter(blames).map(trouble).collect()
 }
 
-pub fn latest_death<'a>(picture: &Picture<'a>, troubles: &[Trouble]) -> Option<(Time, &'a str)> {
-    let absent = (0..).zip(&picture.servers).filter(|(_, standing)| standing.successor.is_none());
-    let gone = absent.filter_map(|(id, standing)| Some((standing.gone?, picture.name(id))));
+pub fn latest_death<'a>(
+    placement: &Placement<'a>,
+    troubles: &[Trouble],
+) -> Option<(Time, &'a str)> {
+    let absent = (0..).zip(&placement.servers).filter(|(_, status)| status.successor.is_none());
+    let gone = absent.filter_map(|(id, status)| Some((status.gone?, placement.name(id))));
     let is_reported =
         |name| troubles.iter().any(|t| t.incident.is_open() && t.subjects.contains(&name));
     gone.filter(|&(_, name)| is_reported(name)).max()
@@ -58,7 +61,7 @@ impl Trouble<'_> {
         self.subjects.iter().any(|subject| is(subject))
     }
 
-    /// Whether it casts doubt on a server. A restart mends a death, but not what caused it.
+    /// Whether it casts doubt on a server. A restart fixes a death, but not what caused it.
     pub fn touches(&self, server: &str) -> bool {
         let address = |name| ServerName::parse(name).map(|name| name.address());
         let has_cause = self.incident.root_cause != "server-down";

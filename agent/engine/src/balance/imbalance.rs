@@ -2,31 +2,32 @@
 
 use regionwatch_patterns::{Fields, Severity, spoken};
 
-use super::THRESHOLDS;
-use super::group::{Judged, Member};
+use super::group::{GroupPlan, Member};
 use super::health::Trouble;
 use super::shares::divide;
 use super::verdict::Judge;
 use crate::Condition;
+use crate::thresholds::THRESHOLDS;
 
 pub const SOURCE: &str = "region placement";
 
 /// One condition for the group's imbalance, and one for each further server that fails under it.
-pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
+pub fn conditions(judge: &Judge, group: &GroupPlan) -> Vec<Condition> {
     if !group.is_uneven() {
         return Vec::new();
     }
-    let (picture, settings) = (judge.picture, judge.settings);
-    let since = group.uneven_since(picture, settings.slop);
+    let (placement, settings) = (judge.placement, judge.settings);
+    let since = group.uneven_since(placement, settings.slop);
     let deliberate =
-        picture.cluster.balancer.switched_off().is_some() && settings.capacity.is_none();
+        placement.cluster.balancer.switched_off().is_some() && settings.capacity.is_none();
 
-    let began = since.iter().flatten().min().copied().unwrap_or(picture.now);
+    let began = since.iter().flatten().min().copied().unwrap_or(placement.now);
     let follows_death =
         judge.death.is_some_and(|(died, _)| began.since(died) <= THRESHOLDS.balancer_run);
     let is_effect = !group.can_gain || follows_death || judge.holds.iter().any(|hold| hold.passing);
-    let alerts =
-        !deliberate && !is_effect && picture.now.since(began) > settings.lasting(picture.cluster);
+    let alerts = !deliberate
+        && !is_effect
+        && placement.now.since(began) > settings.lasting(placement.cluster);
 
     let condition = |signature: &str, at: Option<usize>, alerts: bool| Condition {
         signature: signature.into(),
@@ -34,7 +35,7 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
         key: group.name.unwrap_or_default().into(),
         since: at.and_then(|at| since[at]).or(Some(began)),
         severity: Some(if alerts { Severity::Warning } else { Severity::Info }),
-        fields: Fields::default().with("lasted", spoken(picture.now.since(began))),
+        fields: Fields::default().with("lasted", spoken(placement.now.since(began))),
         source: SOURCE.into(),
         text: judge.spread(group),
     };
@@ -58,8 +59,8 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
         let member = &group.members[at];
         let incident = member.trouble.filter(|trouble| trouble.could_be_load())?.incident;
         // A listing tells nothing of how long regions have been where they are.
-        let listed = picture.cluster.servers[member.id].listed.is_some();
-        let onset = if listed { picture.last_logged_change_of_servers() } else { since[at] };
+        let listed = placement.cluster.servers[member.id].listed.is_some();
+        let onset = if listed { placement.last_logged_change_of_servers() } else { since[at] };
         let explains = onset.zip(incident.last_evidence).is_none_or(|(onset, last)| onset <= last);
         let since = onset.max(incident.start.filter(|_| listed));
         explains.then(|| Condition { since, ..overloaded(at, true) })
@@ -71,7 +72,7 @@ pub fn conditions(judge: &Judge, group: &Judged) -> Vec<Condition> {
             (Some(at), _) if !is_effect => overloaded(at, alerts),
             (_, Some(pile)) if !group.totals_are_uneven() => {
                 let base = condition("table-piled-up", Some(pile.node), alerts);
-                let table = picture.cluster.tables.name(pile.table);
+                let table = placement.cluster.tables.name(pile.table);
                 let fields = base.fields.with("table", table).with("regions", pile.held);
                 Condition { fields: fields.with("total", pile.regions), ..base }
             }
@@ -89,20 +90,20 @@ pub fn earlier_overloads<'a>(
     members: &mut [Member<'a>],
     lost: impl Iterator<Item = Member<'a>>,
 ) -> Vec<Condition> {
-    let (picture, cluster) = (judge.picture, judge.picture.cluster);
+    let (placement, cluster) = (judge.placement, judge.placement.cluster);
     let began = |member: &Member| {
         member.trouble.filter(|t| t.could_be_load() && t.names(member.name))?.incident.start
     };
     let lost: Vec<Member> = lost.collect();
-    let mut times = vec![None; picture.servers.len()];
+    let mut times = vec![None; placement.servers.len()];
     for member in members.iter().chain(&lost) {
         times[member.id as usize] = began(member);
     }
     if times.iter().all(Option::is_none) {
         return Vec::new();
     }
-    let held = picture.held_at(&times);
-    let orphans = lost.iter().map(|member| picture.servers[member.id as usize].orphans);
+    let held = placement.held_at(&times);
+    let orphans = lost.iter().map(|member| placement.servers[member.id as usize].orphans);
     let total: u64 = members.iter().map(|member| member.regions).chain(orphans).sum();
 
     let overload = |member: &Member| {
@@ -113,7 +114,7 @@ pub fn earlier_overloads<'a>(
             let came_later = server.registered.or(server.seen.filter(|_| server.logged_start));
             server.seen.is_some()
                 && came_later.is_none_or(|(first, _)| first <= time)
-                && picture.servers[peer.id as usize].gone.is_none_or(|gone| gone >= time)
+                && placement.servers[peer.id as usize].gone.is_none_or(|gone| gone >= time)
         };
         Some(&member).filter(|member| lived_then(member))?;
         let peers =
@@ -121,7 +122,7 @@ pub fn earlier_overloads<'a>(
         let weights: Vec<u64> =
             [member].into_iter().chain(peers).map(|m| m.limit.unwrap_or(1)).collect();
         let share = divide(total, &weights, |_| None)[0];
-        let regions = match picture.servers[member.id as usize].live {
+        let regions = match placement.servers[member.id as usize].live {
             true => held[member.id as usize],
             false => cluster.regions_when_lost(member.name)? as u64,
         };

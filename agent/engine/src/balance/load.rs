@@ -1,16 +1,17 @@
-//! Trouble that balancing does not mend: hot regions, and too many regions or store files.
+//! Trouble that balancing does not fix: hot regions, and too many regions or store files.
 
 use std::collections::BTreeMap;
 
 use regionwatch_patterns::{Fields, Severity, Time, spoken};
 
+use super::Settings;
 use super::imbalance::SOURCE;
 use super::measured::{Busiest, Measured, Stores};
-use super::words::{count, percent, release};
-use super::{Settings, THRESHOLDS};
 use crate::Condition;
-use crate::cluster::picture::{Picture, Placed};
+use crate::cluster::placement::{Placed, Placement};
 use crate::cluster::{Burst, RegionId, ServerName, TableId};
+use crate::thresholds::THRESHOLDS;
+use crate::words::{count, percent, release};
 
 fn condition(signature: &str, server: Option<&str>, fields: Fields, text: String) -> Condition {
     Condition {
@@ -33,7 +34,7 @@ struct Writing<'a> {
 }
 
 pub struct Loads<'a> {
-    picture: &'a Picture<'a>,
+    placement: &'a Placement<'a>,
     /// The placement is known in full.
     complete: bool,
     /// The regions of user tables, and of tables not known.
@@ -43,20 +44,21 @@ pub struct Loads<'a> {
 }
 
 impl<'a> Loads<'a> {
-    pub fn new(picture: &'a Picture<'a>, complete: bool) -> Loads<'a> {
-        let system = picture.system_tables();
+    pub fn new(placement: &'a Placement<'a>, complete: bool) -> Loads<'a> {
+        let system = placement.system_tables();
         let is_user = |table: Option<TableId>| table.is_none_or(|table| !system[table as usize]);
-        let user: Vec<_> = picture.regions.iter().filter(|placed| is_user(placed.table)).collect();
-        let measured = Measured::new(picture, &user);
-        let writing = (picture.cluster.bursts.iter())
-            .filter(|(_, burst)| picture.now.since(burst.last) <= THRESHOLDS.recent)
+        let user: Vec<_> =
+            placement.regions.iter().filter(|placed| is_user(placed.table)).collect();
+        let measured = Measured::new(placement, &user);
+        let writing = (placement.cluster.bursts.iter())
+            .filter(|(_, burst)| placement.now.since(burst.last) <= THRESHOLDS.recent)
             .map(|(&id, burst)| {
-                let (table, server) = picture.last_known(id);
+                let (table, server) = placement.last_known(id);
                 Writing { id, table, server: server.or(burst.host.as_deref()), burst }
             })
             .filter(|writing| is_user(writing.table))
             .collect();
-        Loads { picture, complete, user, measured, writing }
+        Loads { placement, complete, user, measured, writing }
     }
 
     /// Hot spots, each with the sentence that it adds to a verdict.
@@ -80,12 +82,12 @@ impl<'a> Loads<'a> {
     }
 
     fn table_name(&self, table: Option<TableId>) -> Option<&'a str> {
-        table.map(|table| self.picture.cluster.tables.name(table))
+        table.map(|table| self.placement.cluster.tables.name(table))
     }
 
     fn hot(&self, id: RegionId, share: f64, of_what: &str) -> Condition {
-        let (table, server) = self.picture.last_known(id);
-        let server = server.or_else(|| self.picture.cluster.bursts.get(&id)?.host.as_deref());
+        let (table, server) = self.placement.last_known(id);
+        let server = server.or_else(|| self.placement.cluster.bursts.get(&id)?.host.as_deref());
         let mut fields = Fields::default().with("region", id).with("share", percent(share));
         let mut text = format!("Region {id}");
         if let Some(name) = self.table_name(table) {
@@ -119,14 +121,14 @@ impl<'a> Loads<'a> {
     fn hot_by_flushes(&self) -> Option<Condition> {
         let rule = &THRESHOLDS.hot_region;
         let rate = |writing: &Writing| {
-            let span = self.picture.now.since(writing.burst.first).max(THRESHOLDS.recent);
+            let span = self.placement.now.since(writing.burst.first).max(THRESHOLDS.recent);
             writing.burst.flushed_bytes as f64 / span.as_secs_f64()
         };
         let top = self.writing.iter().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;
         let share = rate(top) / self.writing.iter().map(rate).sum::<f64>();
         // Only where a server's own log is read would a region's flushes have been seen.
         let in_view = |placed: &&&Placed| {
-            let server = &self.picture.cluster.servers[placed.server];
+            let server = &self.placement.cluster.servers[placed.server];
             server.flushed.is_some() || server.logged_start
         };
         let among =
@@ -170,7 +172,7 @@ impl<'a> Loads<'a> {
                 && weight(&turns) >= rule.share * weight(&writing)
                 && (polled || mib >= THRESHOLDS.hot_region.flushed_mib);
             let (first, last) = (turns.first().filter(|_| moves)?, turns.last()?);
-            let name = self.picture.cluster.tables.name(table);
+            let name = self.placement.cluster.tables.name(table);
             let text = format!(
                 "Writes to table {name} go to one region at a time: {} in turn over {}, lately {}.",
                 turns.len(),
@@ -190,14 +192,14 @@ impl<'a> Loads<'a> {
             let rate = f64::from(placed.region.figures?.requests_per_second?);
             (self.complete && rate >= THRESHOLDS.single_region_table.requests_per_second).then(
                 || {
-                    let name = self.picture.cluster.tables.name(table);
+                    let name = self.placement.cluster.tables.name(table);
                     let text = format!(
                         "Table {name} has one region, which takes {rate:.0} requests a second."
                     );
                     let fields = Fields::default().with("table", name).with("region", placed.id);
                     condition(
                         "busy-single-region",
-                        Some(self.picture.name(placed.server)),
+                        Some(self.placement.name(placed.server)),
                         fields,
                         text,
                     )
@@ -216,7 +218,7 @@ impl<'a> Loads<'a> {
         });
         littered
             .map(|(table, (all, empty))| {
-                let name = self.picture.cluster.tables.name(table);
+                let name = self.placement.cluster.tables.name(table);
                 let fields = Fields::default().with("table", name).with("regions", empty);
                 let text = format!("{empty} of the {all} regions of table {name} are empty.");
                 condition("empty-regions", None, fields, text)
@@ -235,7 +237,7 @@ impl<'a> Loads<'a> {
                     "Its stores have {average:.1} files on average, and those of region {region} \
                      have {most:.0}."
                 );
-                condition("store-files-pile-up", Some(self.picture.name(id)), fields, text)
+                condition("store-files-pile-up", Some(self.placement.name(id)), fields, text)
             })
         };
         (0..).zip(&self.measured.stores).filter_map(judge).collect()
@@ -244,7 +246,7 @@ impl<'a> Loads<'a> {
 
 /// A limit from capacity rules outranks the rule of thumb. Lower bounds are enough for this.
 pub fn too_many_regions(
-    picture: &Picture,
+    placement: &Placement,
     settings: &Settings,
     version: Option<&str>,
 ) -> Vec<Condition> {
@@ -252,7 +254,7 @@ pub fn too_many_regions(
     let old = release(version).is_some_and(|release| release < (0, 94));
     let advised = if old { rule.most_before_0_94 } else { rule.most };
     let judge = |id| {
-        let (name, regions) = (picture.name(id), picture.servers[id as usize].regions);
+        let (name, regions) = (placement.name(id), placement.servers[id as usize].regions);
         (regions > advised).then_some(())?;
         let host = ServerName::parse(name)?.host;
         let most = advised.max(settings.capacity.as_ref().map_or(0, |rules| rules.limit(host)));
@@ -260,33 +262,33 @@ pub fn too_many_regions(
         let text = format!("{name} holds {regions} regions; keep a server under {most}.");
         (regions > most).then(|| condition("too-many-regions", Some(name), fields, text))
     };
-    picture.live().filter_map(judge).collect()
+    placement.live().filter_map(judge).collect()
 }
 
 /// Servers that go on compacting long after the writes have ended.
-pub fn late_compactions(picture: &Picture) -> Vec<Condition> {
+pub fn late_compactions(placement: &Placement) -> Vec<Condition> {
     let rule = &THRESHOLDS.late_compactions;
     let judge = |id| {
-        let server = &picture.cluster.servers[id];
+        let server = &placement.cluster.servers[id];
         let logged = || {
             let (ended, last) = (server.flushed?, *server.compactions.last()?);
             let done = server.compactions.range(ended..).count() as u64;
             let late = last.since(ended) >= rule.after && done >= rule.count;
-            (late && picture.now.since(last) <= rule.after)
+            (late && placement.now.since(last) <= rule.after)
                 .then(|| (ended, last, format!("{done} or more have finished since")))
         };
         let polled = || {
             let (ended, queued) = server.load.idle_compactions?;
-            (picture.now.since(ended) >= rule.after && queued >= rule.count).then(|| {
-                (ended, picture.now, format!("{} still queued", count(queued, "compaction")))
+            (placement.now.since(ended) >= rule.after && queued >= rule.count).then(|| {
+                (ended, placement.now, format!("{} still queued", count(queued, "compaction")))
             })
         };
         let (ended, until, detail) = polled().or_else(logged)?;
         let lasted = spoken(until.since(ended));
         let text = format!("Compactions go on {lasted} after the last writes: {detail}.");
         let fields = Fields::default().with("lasted", lasted);
-        let late = condition("compactions-outlast-writes", Some(picture.name(id)), fields, text);
+        let late = condition("compactions-outlast-writes", Some(placement.name(id)), fields, text);
         Some(Condition { since: Some(ended + rule.after), ..late })
     };
-    picture.live().filter_map(judge).collect()
+    placement.live().filter_map(judge).collect()
 }

@@ -1,6 +1,6 @@
 //! Sums over the regions' figures, gathered in one pass.
 
-use crate::cluster::picture::{Picture, Placed};
+use crate::cluster::placement::{Placed, Placement};
 use crate::cluster::{RegionId, TableId};
 
 #[derive(Default)]
@@ -42,10 +42,10 @@ impl Busiest {
 }
 
 impl Measured {
-    pub fn new(picture: &Picture, regions: &[&Placed]) -> Measured {
+    pub fn new(placement: &Placement, regions: &[&Placed]) -> Measured {
         let mut sums = Measured {
-            tables: vec![(0, 0); picture.cluster.tables.len()],
-            stores: vec![Stores::default(); picture.servers.len()],
+            tables: vec![(0, 0); placement.cluster.tables.len()],
+            stores: vec![Stores::default(); placement.servers.len()],
             ..Measured::default()
         };
         for placed in regions {

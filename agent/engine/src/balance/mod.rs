@@ -1,4 +1,4 @@
-//! Judges the placement: whether to balance, how, and what balancing would not mend.
+//! Judges the placement: whether to balance, how, and what balancing would not fix.
 
 mod capacity;
 mod group;
@@ -15,28 +15,27 @@ mod shares;
 #[cfg(test)]
 mod tests;
 mod verdict;
-pub(crate) mod words;
 
 use std::collections::{BTreeMap, HashMap};
 
 use regionwatch_patterns::{Fields, Severity, Time, is_server_name, port_of, same_host};
 
 pub use capacity::{Capacity, CapacityError};
-use group::{Judged, Member};
+use group::{GroupPlan, Member};
 use health::Trouble;
 pub(crate) use imbalance::SOURCE;
 use load::Loads;
 pub use script::script;
-pub(crate) use settings::THRESHOLDS;
+pub use servers::detail;
 pub use settings::{Group, Settings};
 use verdict::Judge;
-use words::{count, list, percent};
 
 use crate::Condition;
-use crate::cluster::picture::Picture;
+use crate::cluster::placement::Placement;
 use crate::cluster::{Cluster, ServerId, ServerName};
 use crate::protocol::PlanOptions;
 use crate::report::{Balance, Health, Incident, Move, Outcome, Server, ServerState, Verdict};
+use crate::words::{count, list, percent};
 
 const HOW_TO_KNOW: &str = "To judge the balance, give the master's logs back to the cluster's \
     start, the saved output of `status 'detailed'` (--status), or the master's web address \
@@ -49,69 +48,68 @@ pub struct Assessment {
     pub conditions: Vec<Condition>,
 }
 
-impl Cluster {
-    /// The servers, the verdict and the findings of load at `now`, or else at the end of the logs.
-    pub fn assess(
-        &self,
-        incidents: &[Incident],
-        settings: &Settings,
-        now: Option<Time>,
-        hbase_version: Option<&str>,
-        options: &PlanOptions,
-    ) -> Assessment {
-        let picture = self.picture(now);
-        let version = self.version().or(hbase_version);
-        let troubles = health::troubles(incidents, picture.now);
-        let holds = holds::holds(&picture, settings);
-        let death = health::latest_death(&picture, &troubles);
-        let judge = Judge { picture: &picture, settings, version, holds: &holds, death };
-        let mut members: Vec<Member> =
-            picture.live().filter_map(|id| member(&judge, id, &troubles, options)).collect();
-        members.sort_by_cached_key(|member| natural_order(member.name));
+/// The servers, the verdict and the findings of load at `now`, or else at the end of the logs.
+pub fn assess(
+    cluster: &Cluster,
+    incidents: &[Incident],
+    settings: &Settings,
+    now: Option<Time>,
+    hbase_version: Option<&str>,
+    options: &PlanOptions,
+) -> Assessment {
+    let placement = cluster.placement(now);
+    let version = cluster.version().or(hbase_version);
+    let troubles = health::troubles(incidents, placement.now);
+    let holds = holds::holds(&placement, settings);
+    let death = health::latest_death(&placement, &troubles);
+    let judge = Judge { placement: &placement, settings, version, holds: &holds, death };
+    let mut members: Vec<Member> =
+        placement.live().filter_map(|id| member(&judge, id, &troubles, options)).collect();
+    members.sort_by_cached_key(|member| natural_order(member.name));
 
-        let mut found = Assessment::default();
-        let ids = 0..self.servers.len() as ServerId;
-        found.servers = ids.filter_map(|id| servers::row(&picture, id, incidents)).collect();
-        found
-            .servers
-            .sort_by_cached_key(|row| (row.state != ServerState::Live, natural_order(&row.name)));
-        for (row, member) in found.servers.iter_mut().zip(&members) {
-            row.limit = member.limit;
-            row.group = group_of(settings, member).map(str::to_owned);
-            row.health = if member.trouble.is_some() { Health::Sick } else { Health::Healthy };
-        }
-        if let Some(capacity) = &settings.capacity {
-            let hosts: Vec<&str> = members.iter().map(|member| member.host).collect();
-            found.balance.warnings = capacity.warnings(&hosts);
-        }
-
-        let gap = picture.gap();
-        let loads = Loads::new(&picture, gap.is_none());
-        match (gap, missing_knowledge(&picture, settings)) {
-            (Some(gap), _) => found.balance.reasons = vec![gap, HOW_TO_KNOW.into()],
-            (None, Some(missing)) => found.balance.reasons = vec![missing.into()],
-            (None, None) => found.judge(&judge, members, &troubles, options),
-        }
-        for (condition, reason) in loads.hotspots() {
-            found.conditions.push(condition);
-            found.balance.reasons.push(reason);
-        }
-        found.conditions.extend(loads.empty_regions());
-        found.conditions.extend(loads.store_files());
-        found.conditions.extend(load::too_many_regions(&picture, settings, version));
-        found.conditions.extend(load::late_compactions(&picture));
-        found
+    let mut found = Assessment::default();
+    let ids = 0..cluster.servers.len() as ServerId;
+    found.servers = ids.filter_map(|id| servers::row(&placement, id, incidents)).collect();
+    found
+        .servers
+        .sort_by_cached_key(|row| (row.state != ServerState::Live, natural_order(&row.name)));
+    for (row, member) in found.servers.iter_mut().zip(&members) {
+        row.limit = member.limit;
+        row.group = group_of(settings, member).map(str::to_owned);
+        row.health = if member.trouble.is_some() { Health::Sick } else { Health::Healthy };
     }
+    if let Some(capacity) = &settings.capacity {
+        let hosts: Vec<&str> = members.iter().map(|member| member.host).collect();
+        found.balance.warnings = capacity.warnings(&hosts);
+    }
+
+    let gap = placement.gap();
+    let loads = Loads::new(&placement, gap.is_none());
+    match (gap, missing_knowledge(&placement, settings)) {
+        (Some(gap), _) => found.balance.reasons = vec![gap, HOW_TO_KNOW.into()],
+        (None, Some(missing)) => found.balance.reasons = vec![missing.into()],
+        (None, None) => found.judge(&judge, members, &troubles, options),
+    }
+    for (condition, reason) in loads.hotspots() {
+        found.conditions.push(condition);
+        found.balance.reasons.push(reason);
+    }
+    found.conditions.extend(loads.empty_regions());
+    found.conditions.extend(loads.store_files());
+    found.conditions.extend(load::too_many_regions(&placement, settings, version));
+    found.conditions.extend(load::late_compactions(&placement));
+    found
 }
 
 /// What only the operator can tell.
-fn missing_knowledge(picture: &Picture, settings: &Settings) -> Option<&'static str> {
-    if picture.uses_groups() && settings.groups.is_empty() && picture.live().count() > 1 {
+fn missing_knowledge(placement: &Placement, settings: &Settings) -> Option<&'static str> {
+    if placement.uses_groups() && settings.groups.is_empty() && placement.live().count() > 1 {
         Some(
             "The cluster uses region server groups, and their members are not known. Name them \
              under [hbase.groups] in the configuration; `list_rsgroups` in the shell prints them.",
         )
-    } else if picture.cluster.balancer.weighs_capacity >= picture.term().or(Some(Time(0)))
+    } else if placement.cluster.balancer.weighs_capacity
+        >= placement.master_since().or(Some(Time(0)))
         && settings.capacity.is_none()
     {
         Some(
@@ -129,7 +127,7 @@ fn member<'a>(
     troubles: &'a [Trouble<'a>],
     options: &PlanOptions,
 ) -> Option<Member<'a>> {
-    let name = judge.picture.name(id);
+    let name = judge.placement.name(id);
     let host = ServerName::parse(name)?.host;
     let touching = troubles.iter().filter(|trouble| trouble.touches(name));
     Some(Member {
@@ -137,7 +135,7 @@ fn member<'a>(
         name,
         host,
         limit: judge.settings.capacity.as_ref().map(|capacity| capacity.limit(host)),
-        regions: judge.picture.servers[id as usize].regions,
+        regions: judge.placement.servers[id as usize].regions,
         // One that its load does not explain comes first.
         trouble: touching.min_by_key(|trouble| trouble.could_be_load()),
         was_overloaded: false,
@@ -178,10 +176,10 @@ impl Assessment {
         troubles: &'a [Trouble<'a>],
         options: &PlanOptions,
     ) {
-        let (picture, settings) = (judge.picture, judge.settings);
+        let (placement, settings) = (judge.placement, judge.settings);
         // HBase's balancer leaves a draining server out, and so does this.
         let (draining, members): (Vec<_>, Vec<_>) =
-            members.into_iter().partition(|member| picture.cluster.servers[member.id].draining);
+            members.into_iter().partition(|member| placement.cluster.servers[member.id].draining);
         let mut groups: BTreeMap<Option<&str>, Vec<Member>> = BTreeMap::new();
         for member in members {
             groups.entry(group_of(settings, &member)).or_default().push(member);
@@ -189,22 +187,26 @@ impl Assessment {
         let mut earlier_overloads = Vec::new();
         for (name, members) in &mut groups {
             let in_group = |member: &Member| group_of(settings, member) == *name;
-            let lost = (0..).zip(&picture.servers).filter(|(_, standing)| standing.gone.is_some());
+            let lost = (0..).zip(&placement.servers).filter(|(_, status)| status.gone.is_some());
             let lost =
                 lost.filter_map(|(id, _)| member(judge, id, troubles, options)).filter(in_group);
             earlier_overloads.extend(imbalance::earlier_overloads(judge, *name, members, lost));
         }
         let may_move = judge.holds.is_empty();
-        let groups: Vec<Judged> = (groups.into_iter())
-            .map(|(name, members)| Judged::new(name, members, picture, settings.slop, may_move))
+        let groups: Vec<GroupPlan> = (groups.into_iter())
+            .map(|(name, members)| {
+                GroupPlan::new(name, members, placement, settings.slop, may_move)
+            })
             .collect();
 
         let mut rulings: Vec<_> = groups.iter().map(|group| judge.rule(group)).collect();
         let urgency =
             [Verdict::MoveRegions, Verdict::RunBalancer, Verdict::Hold, Verdict::Balanced];
-        rulings.sort_by_key(|ruling| urgency.iter().position(|&verdict| verdict == ruling.verdict));
+        rulings.sort_by_key(|decision| {
+            urgency.iter().position(|&verdict| verdict == decision.verdict)
+        });
         let balance = &mut self.balance;
-        balance.verdict = rulings.first().map_or(Verdict::Hold, |ruling| ruling.verdict);
+        balance.verdict = rulings.first().map_or(Verdict::Hold, |decision| decision.verdict);
         // The balancer runs for all groups at once, and one of them must be left alone.
         if balance.verdict == Verdict::RunBalancer
             && rulings.iter().any(|r| r.verdict == Verdict::Hold)
@@ -212,9 +214,9 @@ impl Assessment {
             balance.verdict = Verdict::MoveRegions;
             rulings.iter_mut().for_each(|r| r.reasons.retain(|reason| *reason != judge.run_it()));
         }
-        for ruling in rulings {
-            add_new(&mut balance.reasons, ruling.reasons);
-            add_new(&mut balance.warnings, ruling.warnings);
+        for decision in rulings {
+            add_new(&mut balance.reasons, decision.reasons);
+            add_new(&mut balance.warnings, decision.warnings);
         }
         if !draining.is_empty() {
             let names = list(draining.iter().map(|member| member.name));
@@ -222,11 +224,11 @@ impl Assessment {
         }
         add_new(&mut balance.reasons, judge.holds.iter().map(|hold| hold.reason.clone()));
         add_new(&mut balance.reasons, judge.switched_off());
-        balance.reasons.extend(judge.last_run(!groups.iter().any(Judged::totals_are_uneven)));
+        balance.reasons.extend(judge.last_run(!groups.iter().any(GroupPlan::totals_are_uneven)));
 
         self.note_capacity(&groups);
         self.note_members(&groups);
-        self.note_moves(picture, &groups, options);
+        self.note_moves(placement, &groups, options);
         for group in &groups {
             self.conditions.extend(imbalance::conditions(judge, group));
         }
@@ -239,7 +241,7 @@ impl Assessment {
         }
     }
 
-    fn note_capacity(&mut self, groups: &[Judged]) {
+    fn note_capacity(&mut self, groups: &[GroupPlan]) {
         let members = || groups.iter().flat_map(|group| &group.members);
         let regions: u64 = members().map(|member| member.regions).sum();
         let Some(room @ 1..) = members().map(|member| member.limit).sum::<Option<u64>>() else {
@@ -251,7 +253,7 @@ impl Assessment {
             format!("The cluster is {} full: {regions} regions of {room}.", percent(fill));
         if regions > room {
             text +=
-                " It is over capacity, which no balancing can mend: add servers or merge regions.";
+                " It is over capacity, which no balancing can fix: add servers or merge regions.";
             self.conditions.push(Condition {
                 signature: "over-capacity".into(),
                 fields: Fields::default().with("regions", regions).with("fill", percent(fill)),
@@ -263,7 +265,7 @@ impl Assessment {
         self.balance.reasons.push(text);
     }
 
-    fn note_members(&mut self, groups: &[Judged]) {
+    fn note_members(&mut self, groups: &[GroupPlan]) {
         let members: HashMap<&str, &Member> =
             groups.iter().flat_map(|group| &group.members).map(|m| (m.name, m)).collect();
         for row in &mut self.servers {
@@ -282,16 +284,16 @@ impl Assessment {
         }
     }
 
-    fn note_moves(&mut self, picture: &Picture, groups: &[Judged], options: &PlanOptions) {
+    fn note_moves(&mut self, placement: &Placement, groups: &[GroupPlan], options: &PlanOptions) {
         let planned: usize = groups.iter().map(|group| group.steps.len()).sum();
         let most = options.max_moves.unwrap_or(planned).min(planned);
-        let mut gains = vec![0i64; picture.servers.len()];
+        let mut gains = vec![0i64; placement.servers.len()];
         let balance = &mut self.balance;
         balance.moves.reserve_exact(most);
-        for step in groups.iter().flat_map(|group| group.moves(picture)).take(most) {
+        for step in groups.iter().flat_map(|group| group.moves(placement)).take(most) {
             gains[step.from as usize] -= 1;
             gains[step.to as usize] += 1;
-            let server_wide = picture.cluster.servers[step.from].load.locality;
+            let server_wide = placement.cluster.servers[step.from].load.locality;
             if let Some((kib, locality)) =
                 step.size_kib.zip(step.locality.map(f64::from).or(server_wide))
             {
@@ -300,9 +302,9 @@ impl Assessment {
             }
             balance.moves.push(Move {
                 region: step.region.to_string(),
-                from: picture.name(step.from).into(),
-                to: picture.name(step.to).into(),
-                table: step.table.map(|table| picture.cluster.tables.name(table).into()),
+                from: placement.name(step.from).into(),
+                to: placement.name(step.to).into(),
+                table: step.table.map(|table| placement.cluster.tables.name(table).into()),
             });
         }
         balance.moves_deferred = (planned - balance.moves.len()) as u64;
@@ -314,7 +316,7 @@ impl Assessment {
         }
         let live = self.servers.iter().filter(|row| row.state == ServerState::Live);
         let outcome = |row: &Server| {
-            let gain = picture.cluster.servers.find(&row.name).map_or(0, |id| gains[id as usize]);
+            let gain = placement.cluster.servers.find(&row.name).map_or(0, |id| gains[id as usize]);
             let after = row.regions.saturating_add_signed(gain);
             Outcome { server: row.name.clone(), before: row.regions, after }
         };

@@ -1,8 +1,8 @@
 //! A plan as commands for `hbase shell`.
 
-use super::words::{count, release};
 use crate::cluster::{RegionId, ServerName};
 use crate::report::{Balance, Move, Verdict};
+use crate::words::{count, release};
 
 /// Moves made before waiting for regions in transition.
 const BATCH: usize = 10;

@@ -1,6 +1,6 @@
 //! Fair shares, and what counts as too far from them.
 
-use super::THRESHOLDS;
+use crate::thresholds::THRESHOLDS;
 
 /// A server's fair share of some regions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -2,15 +2,16 @@
 
 use regionwatch_patterns::{Time, spoken};
 
-use super::group::{Judged, Member};
+use super::Settings;
+use super::group::{GroupPlan, Member};
 use super::holds::Hold;
-use super::words::{count, list, release};
-use super::{Settings, THRESHOLDS};
-use crate::cluster::picture::Picture;
+use crate::cluster::placement::Placement;
 use crate::report::Verdict;
+use crate::thresholds::THRESHOLDS;
+use crate::words::{count, list, release};
 
 pub struct Judge<'a> {
-    pub picture: &'a Picture<'a>,
+    pub placement: &'a Placement<'a>,
     pub settings: &'a Settings,
     pub version: Option<&'a str>,
     pub holds: &'a [Hold],
@@ -18,14 +19,14 @@ pub struct Judge<'a> {
     pub death: Option<(Time, &'a str)>,
 }
 
-pub struct Ruling {
+pub struct Decision {
     pub verdict: Verdict,
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
 }
 
 impl Judge<'_> {
-    pub fn rule(&self, group: &Judged) -> Ruling {
+    pub fn rule(&self, group: &GroupPlan) -> Decision {
         let mut warnings = Vec::new();
         let orphans = self.holds.iter().map(|hold| hold.orphans).sum();
         let (verdict, mut reasons) = if !group.is_uneven() {
@@ -41,7 +42,7 @@ impl Judge<'_> {
         } else if !group.can_gain {
             let advice = "The other servers are even among themselves, so move nothing. HBase's \
                           balancer knows nothing of this and may send regions there: switch it \
-                          off, or stop that server, until it is mended.";
+                          off, or stop that server, until it is fixed.";
             let shunned = self.shunned(group).into_iter();
             (Verdict::Hold, shunned.chain([self.spread(group), advice.into()]).collect())
         } else if group.steps.is_empty() && !self.lacks_names(group) {
@@ -63,14 +64,14 @@ impl Judge<'_> {
         if let Some(name) = group.name {
             reasons[0] = format!("Group {name}: {}", reasons[0]);
         }
-        Ruling { verdict, reasons, warnings }
+        Decision { verdict, reasons, warnings }
     }
 
-    fn lacks_names(&self, group: &Judged) -> bool {
-        group.members.iter().any(|member| self.picture.servers[member.id as usize].unnamed > 0)
+    fn lacks_names(&self, group: &GroupPlan) -> bool {
+        group.members.iter().any(|member| self.placement.servers[member.id as usize].unnamed > 0)
     }
 
-    fn even(&self, group: &Judged) -> String {
+    fn even(&self, group: &GroupPlan) -> String {
         let held = || group.members.iter().map(|member| member.regions);
         let (least, most) = (held().min().unwrap_or(0), held().max().unwrap_or(0));
         let servers = group.members.len();
@@ -90,7 +91,7 @@ impl Judge<'_> {
     }
 
     /// The imbalance, in numbers.
-    pub fn spread(&self, group: &Judged) -> String {
+    pub fn spread(&self, group: &GroupPlan) -> String {
         let surplus = |member: &&Member| member.regions as i64 - member.target as i64;
         let describe = |member: Option<&Member>| {
             member.map_or_else(String::new, |Member { name, regions, target, .. }| {
@@ -103,7 +104,7 @@ impl Judge<'_> {
                 "The totals are even, but {} of the {} regions of table {} are on {}{}.",
                 pile.held,
                 pile.regions,
-                self.picture.cluster.tables.name(pile.table),
+                self.placement.cluster.tables.name(pile.table),
                 group.members[pile.node].name,
                 match group.piles.len() as u64 - 1 {
                     0 => String::new(),
@@ -121,12 +122,14 @@ impl Judge<'_> {
     }
 
     /// Why some servers must be sent nothing.
-    fn shunned(&self, group: &Judged) -> Vec<String> {
+    fn shunned(&self, group: &GroupPlan) -> Vec<String> {
         let sick = group.members.iter().filter(|member| member.is_sick());
         let mut reasons: Vec<String> = (sick.clone().take(3))
             .filter_map(|Member { name, trouble, .. }| {
                 let title = &trouble.as_ref()?.incident.title;
-                Some(format!("{name} is sick, and must receive no regions until mended: {title}."))
+                Some(format!(
+                    "{name} is sick, and must receive no regions until it is fixed: {title}."
+                ))
             })
             .collect();
         if let more @ 1.. = sick.count().saturating_sub(3) {
@@ -140,8 +143,8 @@ impl Judge<'_> {
         reasons
     }
 
-    fn how_to_move(&self, group: &Judged) -> (Verdict, Vec<String>) {
-        let balancer = &self.picture.cluster.balancer;
+    fn how_to_move(&self, group: &GroupPlan) -> (Verdict, Vec<String>) {
+        let balancer = &self.placement.cluster.balancer;
         let mut against = self.shunned(group);
         if !against.is_empty() {
             against.push("HBase's balancer knows nothing of that, so move regions by hand.".into());
@@ -199,19 +202,19 @@ impl Judge<'_> {
             return "This HBase balances by itself as servers report in; it has no command for it."
                 .into();
         }
-        let period = spoken(self.settings.period(self.picture.cluster));
+        let period = spoken(self.settings.period(self.placement.cluster));
         let advice = format!(
-            "HBase's own balancer will mend this: run `balancer` in the shell, or wait for its \
+            "HBase's own balancer will fix this: run `balancer` in the shell, or wait for its \
              next turn, every {period}."
         );
-        match self.picture.cluster.balancer.is_known_on() {
+        match self.placement.cluster.balancer.is_known_on() {
             true => advice,
             false => advice + " The input does not show its switch; `balancer_enabled` does.",
         }
     }
 
     pub fn switched_off(&self) -> Option<String> {
-        let switch = self.picture.cluster.balancer.switched_off()?;
+        let switch = self.placement.cluster.balancer.switched_off()?;
         let when = self.settings.clock(switch.time);
         let fact = match &switch.by {
             Some(by) => format!("The balancer was switched off at {when} by {by}."),
@@ -230,14 +233,14 @@ impl Judge<'_> {
 
     /// When the balancer saw the present placement and let it be.
     fn declined(&self) -> Option<Time> {
-        let cluster = self.picture.cluster;
+        let cluster = self.placement.cluster;
         let moved_since = |time| cluster.balancer.run.as_ref().is_some_and(|run| run.last >= time);
         cluster.balancer.declined.filter(|&time| time > cluster.changed && !moved_since(time))
     }
 
     /// Where HBase's balancer would undo the moves, and how to stop it for good.
-    fn undoing(&self, group: &Judged) -> Vec<String> {
-        let balancer = &self.picture.cluster.balancer;
+    fn undoing(&self, group: &GroupPlan) -> Vec<String> {
+        let balancer = &self.placement.cluster.balancer;
         let by_capacity = group.has_unequal_capacity() && balancer.weighs_capacity.is_none();
         let shuns = group.members.iter().any(|member| member.is_sick() || member.excluded);
         let mut warnings = Vec::new();
@@ -245,8 +248,12 @@ impl Judge<'_> {
             warnings.push(format!(
                 "HBase's balancer would undo these moves within {}. Run `balance_switch false` \
                  first{}.",
-                spoken(self.settings.period(self.picture.cluster)),
-                if by_capacity { "" } else { ", and switch it on again once every server is well" }
+                spoken(self.settings.period(self.placement.cluster)),
+                if by_capacity {
+                    ""
+                } else {
+                    ", and switch it on again once every server is healthy"
+                }
             ));
         }
         let has_cost_function = release(self.version)
@@ -278,14 +285,14 @@ impl Judge<'_> {
 
     /// Whether the balancer's latest run helped.
     pub fn last_run(&self, now_even: bool) -> Option<String> {
-        let picture = self.picture;
-        let run = picture.cluster.balancer.run.as_ref()?;
-        let is_over = picture.cluster.changed >= run.last && picture.in_transition().0 == 0;
-        (is_over && picture.now.since(run.last) <= THRESHOLDS.recent).then_some(())?;
+        let placement = self.placement;
+        let run = placement.cluster.balancer.run.as_ref()?;
+        let is_over = placement.cluster.changed >= run.last && placement.in_transition().0 == 0;
+        (is_over && placement.now.since(run.last) <= THRESHOLDS.recent).then_some(())?;
         let span = |undone: i64| {
-            let held = picture.live().map(|id| {
-                let gain = run.gains.get(picture.name(id)).copied().unwrap_or(0);
-                (picture.servers[id as usize].regions as i64 - gain * undone).max(0)
+            let held = placement.live().map(|id| {
+                let gain = run.gains.get(placement.name(id)).copied().unwrap_or(0);
+                (placement.servers[id as usize].regions as i64 - gain * undone).max(0)
             });
             held.fold((i64::MAX, 0), |(least, most), held| (least.min(held), most.max(held)))
         };

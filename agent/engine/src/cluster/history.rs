@@ -1,5 +1,5 @@
 //! Which master was active when, and how it found the cluster. This decides whether a server's
-//! registration was its birth, or only its report to a master that had taken over.
+//! registration was its start, or only its report to a master that had taken over.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -50,7 +50,7 @@ pub struct History {
 
 impl History {
     pub fn begin_term(&mut self, time: Time, start_code: Option<i64>) {
-        // A master announces itself more than once; its term begins with the first time.
+        // A master announces itself more than once; it is active from the first time.
         let again = self.terms.range(..=time).next_back().is_some_and(|(&start, &known)| {
             start_code.is_none_or(|code| known == Some(code)) && self.is_starting(start, time)
         });
@@ -91,26 +91,29 @@ impl History {
     /// When a master last knew the place of every region and its log showed them all.
     pub fn last_full_view(&self) -> Option<Time> {
         let full = self.findings.iter().rev().find(|(_, found)| **found != Finding::Failover);
-        full.map(|(&time, _)| self.term_at(time).map_or(time - CHECK_IN, |term| term.0))
+        full.map(|(&time, _)| {
+            self.term_at(time).map_or(time - CHECK_IN, |master_since| master_since.0)
+        })
     }
 
     /// Judges a server that the master's log first showed at `time`.
     pub fn birth(&self, time: Time, start_code: i64, registered: bool) -> Birth {
-        let term = self.term_at(time);
+        let master_since = self.term_at(time);
         let next_term = self.terms.range((Bound::Excluded(time), Bound::Unbounded)).next();
         let end = next_term.map_or(Time(i64::MAX), |(&start, _)| start);
-        let start = term.map_or(time, |term| term.0);
+        let start = master_since.map_or(time, |master_since| master_since.0);
         let failover = (self.findings.range(start..end))
             .find(|(_, found)| **found == Finding::Failover)
             .map(|(&at, _)| at);
-        let checking_in = term.is_some() && time.since(start) <= CHECK_IN
+        let checking_in = master_since.is_some() && time.since(start) <= CHECK_IN
             || failover.is_some_and(|at| time <= at + CHECK_IN);
         if !checking_in {
             return if registered { Birth::Yes } else { Birth::No };
         }
         // Start codes are in UTC, and the log may have been read in the wrong zone: a master that
         // became active as soon as it started shows by how much.
-        let shift = term.and_then(|(start, code)| zone_shift(start.0.saturating_sub(code?)));
+        let shift =
+            master_since.and_then(|(start, code)| zone_shift(start.0.saturating_sub(code?)));
         let age = (time.0.saturating_sub(start_code).saturating_sub(shift.unwrap_or(0))).max(0);
         match Duration::from_millis(age.unsigned_abs()) {
             age if age <= CHECK_IN => Birth::Yes,

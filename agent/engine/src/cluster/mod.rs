@@ -1,21 +1,18 @@
 //! Where regions live and how loaded they are, from logs and from the cluster's own listings.
 //!
-//! This module only remembers. `picture` works out what holds now and how much of it is certain,
-//! and `crate::balance` judges that.
+//! This module only remembers. `placement` works out what holds now and how much of it is certain.
 
 mod balancer;
 mod history;
 mod moves;
 mod names;
 mod observe;
-pub(crate) mod picture;
+pub(crate) mod placement;
 pub mod read;
 mod region;
 mod server;
 mod snapshot;
 mod table;
-#[cfg(test)]
-pub(crate) mod tests;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -23,17 +20,16 @@ use std::collections::BTreeMap;
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
-pub use crate::balance::{Assessment, Capacity, CapacityError, Group, Settings, is_meant, script};
 pub(crate) use balancer::{Balancer, Refusal};
 use history::History;
 pub use names::{RegionId, RegionName, ServerName};
 pub(crate) use region::Region;
-use region::{Stay, Transit};
+use region::{Assignment, Transition};
 pub(crate) use server::{Server, ServerId};
 use snapshot::KnownRoster;
 pub use snapshot::{RegionSample, Roster, ServerSample, Snapshot};
 pub(crate) use table::TableId;
-use table::{Register, Table};
+use table::{Registry, Table};
 pub(crate) use writes::Burst;
 
 /// Past these, further names are ignored and the verdict is `unknown`.
@@ -43,13 +39,15 @@ pub const MAX_REGIONS: usize = 2_000_000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cluster {
-    pub(crate) servers: Register<Server>,
-    pub(crate) tables: Register<Table>,
+    pub(crate) servers: Registry<Server>,
+    pub(crate) tables: Registry<Table>,
     regions: BTreeMap<RegionId, Region>,
     /// Regions that the master is opening or closing.
-    transits: BTreeMap<RegionId, Transit>,
-    /// Regions first seen leaving a server: proof that the logs miss part of that server's life.
-    strangers: BTreeMap<RegionId, Stay>,
+    #[serde(rename = "transits")]
+    transitions: BTreeMap<RegionId, Transition>,
+    /// Regions first seen leaving a server: proof that the logs miss part of that server's history.
+    #[serde(rename = "strangers")]
+    untracked: BTreeMap<RegionId, Assignment>,
     /// Splits whose line named no server, with their times: the daughters are wherever the parent
     /// turns out to have been, which a file read later may tell.
     #[serde(skip)]
@@ -93,7 +91,7 @@ impl Cluster {
         let left = self.regions.values().filter_map(|region| region.left(id));
         let shed = left.chain(record.shed).any(just_before);
         let emptied_by_hand = record.unloaded.is_some_and(just_before);
-        let count_is_whole = record.told_regions.is_some() || self.has_whole_life(id);
+        let count_is_whole = record.told_regions.is_some() || self.is_logged_from_start(id);
         self.held_when_lost(id, gone) == 0 && (emptied_by_hand || (shed && count_is_whole))
     }
 
@@ -102,8 +100,9 @@ impl Cluster {
         let id = self.servers.find(server)?;
         let record = &self.servers[id];
         let gone = record.gone?;
-        let known =
-            record.told_regions.is_some() || record.listed.is_some() || self.has_whole_life(id);
+        let known = record.told_regions.is_some()
+            || record.listed.is_some()
+            || self.is_logged_from_start(id);
         known.then(|| self.held_when_lost(id, gone))
     }
 
@@ -127,17 +126,17 @@ impl Cluster {
         record.told_regions.unwrap_or_else(|| held() + record.orphans_moved_on)
     }
 
-    /// Drops closed regions and departed servers that nothing has mentioned since `time`.
+    /// Drops closed regions and lost servers that nothing has mentioned since `time`.
     pub fn forget_before(&mut self, time: Time) {
-        let gone_long_ago: Vec<bool> = (self.departures().into_iter())
-            .map(|departure| departure.is_some_and(|gone| gone < time))
+        let gone_long_ago: Vec<bool> = (self.lost_times().into_iter())
+            .map(|lost| lost.is_some_and(|gone| gone < time))
             .collect();
         let tables = &self.tables;
         self.regions.retain(|id, region| {
             let home = region.home(tables).filter(|stay| !gone_long_ago[stay.server as usize]);
             home.is_some()
                 || region.last_change() >= time
-                || self.transits.get(id).is_some_and(|transit| transit.last >= time)
+                || self.transitions.get(id).is_some_and(|transit| transit.last >= time)
         });
         let server_ids = self.servers.retain(|id| !gone_long_ago[id as usize]);
         let mut used = vec![false; self.tables.len()];
@@ -148,8 +147,8 @@ impl Cluster {
         for region in self.regions.values_mut() {
             region.renumber(&server_ids, &table_ids);
         }
-        self.strangers.retain(|_, stay| stay.renumber(&server_ids));
-        self.transits.retain(|id, _| self.regions.contains_key(id));
+        self.untracked.retain(|_, stay| stay.renumber(&server_ids));
+        self.transitions.retain(|id, _| self.regions.contains_key(id));
         self.daughters.retain(|parent, _| self.regions.contains_key(parent));
         self.balancer.totals.take_if(|totals| totals.time < time);
         self.bursts.retain(|_, burst| burst.last >= time);
@@ -167,7 +166,7 @@ impl Cluster {
         (self.servers.len() < MAX_SERVERS).then(|| self.servers.add(name))
     }
 
-    /// The record of a region, made if there is room, and told what its name says.
+    /// The record of a region, made if there is room, and updated from its name.
     fn region_mut(&mut self, name: &RegionName) -> Option<&mut Region> {
         if self.regions.len() >= MAX_REGIONS && !self.regions.contains_key(&name.id) {
             self.overflowed = true;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use regionwatch_patterns::{Daemon, Event, Time};
 
 use super::history::Finding;
-use super::region::{Stay, Transit};
+use super::region::{Assignment, Transition};
 use super::writes::parse_size;
 use super::{Cluster, MAX_REGIONS, RegionId, RegionName, ServerId};
 
@@ -46,7 +46,7 @@ impl Cluster {
                 }
                 // The server may be long dead, so this is no sign of life.
                 let server = server.filter(|_| field("state") == Some("OPEN"))?;
-                self.region_mut(&name)?.open(Stay { since: time, server });
+                self.region_mut(&name)?.open(Assignment { since: time, server });
             }
             "balance" | "move" => {
                 let (from, to) = (server?, field("to").and_then(|name| self.server_id(name)));
@@ -110,11 +110,11 @@ impl Cluster {
         {
             self.region_mut(name);
         } else {
-            self.place(name, Stay { since: time, server });
+            self.place(name, Assignment { since: time, server });
         }
     }
 
-    pub(super) fn place(&mut self, name: &RegionName, stay: Stay) {
+    pub(super) fn place(&mut self, name: &RegionName, stay: Assignment) {
         let Some(region) = self.region_mut(name) else { return };
         if let Some(earlier) = region.open(stay) {
             let left = &mut self.servers[earlier.server];
@@ -123,16 +123,16 @@ impl Cluster {
                 false => left.shed = left.shed.max(Some(earlier.since)),
             }
         }
-        if self.strangers.get(&name.id).is_some_and(|found| found.since > stay.since) {
-            self.strangers.remove(&name.id);
+        if self.untracked.get(&name.id).is_some_and(|found| found.since > stay.since) {
+            self.untracked.remove(&name.id);
         }
         self.settle(name.id, stay.since);
         self.bequeath(name.id, stay);
     }
 
-    /// Gives a stay to a region's descendants. It is older than any of their own, so it counts
+    /// Gives an assignment to a region's descendants. It is older than any of their own, so it counts
     /// only for those that never moved.
-    fn bequeath(&mut self, parent: RegionId, stay: Stay) {
+    fn bequeath(&mut self, parent: RegionId, stay: Assignment) {
         let mut parents =
             Vec::from_iter(self.daughters.contains_key(&parent).then_some((parent, stay.since)));
         let mut done = HashSet::new();
@@ -162,8 +162,8 @@ impl Cluster {
 
     fn settle(&mut self, region: RegionId, time: Time) {
         self.changed = self.changed.max(time);
-        if self.transits.get(&region).is_some_and(|transit| transit.last <= time) {
-            self.transits.remove(&region);
+        if self.transitions.get(&region).is_some_and(|transit| transit.last <= time) {
+            self.transitions.remove(&region);
         }
     }
 
@@ -171,7 +171,7 @@ impl Cluster {
         let settled = |region: &mut super::Region| !region.inferred && region.last_change() > time;
         if self.region_mut(name).is_some_and(|region| !settled(region)) {
             let transit =
-                self.transits.entry(name.id).or_insert(Transit { since: time, last: time });
+                self.transitions.entry(name.id).or_insert(Transition { since: time, last: time });
             (transit.since, transit.last) = (transit.since.min(time), transit.last.max(time));
         }
     }
@@ -179,11 +179,11 @@ impl Cluster {
     /// The master acts on a region that it knows to be on `server`.
     fn found_on(&mut self, name: &RegionName, time: Time, server: ServerId) {
         self.servers[server].see(time);
-        let stay = Stay { since: time, server };
+        let stay = Assignment { since: time, server };
         let Some(region) = self.region_mut(name) else { return };
         if !region.opened_by(time) {
             region.infer(stay);
-            self.strangers.entry(name.id).or_insert(stay);
+            self.untracked.entry(name.id).or_insert(stay);
             self.balancer.totals_agreed.take_if(|agreed| *agreed < time);
         }
     }
@@ -219,7 +219,7 @@ impl Cluster {
         let server = self.own_server(event);
         let region = self.region_mut(name)?;
         if let Some(server) = server {
-            region.infer(Stay { since: time, server });
+            region.infer(Assignment { since: time, server });
             self.servers[server].flushed = self.servers[server].flushed.max(Some(time));
         }
         (self.bursts.len() < MAX_REGIONS).then_some(())?;

@@ -12,7 +12,7 @@ impl Cluster {
         let time = event.time.unwrap_or(self.latest);
         self.latest = self.latest.max(event.last.unwrap_or(time));
         match event.kind {
-            EventKind::Fact(FactKind::Placement) => drop(self.placement(event, time)),
+            EventKind::Fact(FactKind::Placement) => drop(self.observe_placement(event, time)),
             EventKind::Fact(kind) => drop(self.lifecycle(kind, event, time)),
             EventKind::Finding(_) => {
                 if let Some(server) = self.depart(event, time) {
@@ -29,7 +29,7 @@ impl Cluster {
                 self.history.read_until = self.history.read_until.max(event.time);
             }
             FactKind::LogAdvanced => {
-                // It carries the name that the log has come to, which may be of a later life than `time`.
+                // It carries the name that the log has come to, which may be of a later instance than `time`.
                 let id = self.servers.find(event.origin.server.as_deref()?)?;
                 self.servers[id].seen.filter(|&(first, _)| first <= time)?;
                 self.servers[id].see(event.time?);
@@ -85,7 +85,7 @@ impl Cluster {
         }
     }
 
-    fn placement(&mut self, event: &Event, time: Time) -> Option<()> {
+    fn observe_placement(&mut self, event: &Event, time: Time) -> Option<()> {
         let field = |name| event.fields.get(name);
         let number = |name| event.fields.number(name).map(|number| number as u64);
         match field("change")? {

@@ -1,22 +1,22 @@
 //! One region's whereabouts.
 //!
-//! Opens and closes are kept apart, each as the latest by log time, and a close ends only a stay
+//! Opens and closes are kept apart, each as the latest by log time, and a close ends only an assignment
 //! on the server that it names. So files can be read in any order, and a close logged by a host
 //! whose clock runs ahead cannot erase the open that followed it elsewhere.
 
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::table::{Register, Table};
+use super::table::{Registry, Table};
 use super::{ServerId, TableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stay {
+pub struct Assignment {
     pub since: Time,
     pub server: ServerId,
 }
 
-impl Stay {
+impl Assignment {
     /// Follows a renumbering of the servers. False if its server was dropped.
     pub fn renumber(&mut self, servers: &[Option<ServerId>]) -> bool {
         servers[self.server as usize].map(|id| self.server = id).is_some()
@@ -26,13 +26,13 @@ impl Stay {
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Close {
     time: Time,
-    /// None ends a stay anywhere.
+    /// None ends an assignment on any server.
     server: Option<ServerId>,
 }
 
 /// A region that the master has begun to open or close.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Transit {
+pub struct Transition {
     pub since: Time,
     pub last: Time,
 }
@@ -58,7 +58,7 @@ pub struct Region {
     pub table: Option<TableId>,
     pub range: Option<u32>,
     pub replica: bool,
-    pub opened: Option<Stay>,
+    pub opened: Option<Assignment>,
     /// `opened` rests only on a flush or the like, not on an open.
     pub inferred: bool,
     /// The earliest open seen, if `opened` is one.
@@ -72,7 +72,7 @@ pub struct Region {
 impl Region {
     /// Records an open. If that pushes an earlier move out of memory, returns the server that the
     /// region left then, and when it had arrived at the next.
-    pub fn open(&mut self, stay: Stay) -> Option<Stay> {
+    pub fn open(&mut self, stay: Assignment) -> Option<Assignment> {
         let Some(known) = self.opened.filter(|_| !self.inferred) else {
             (self.opened, self.inferred, self.first_opened) = (Some(stay), false, stay.since);
             self.closed.take_if(|close| close.time <= stay.since);
@@ -87,11 +87,11 @@ impl Region {
         self.opened = Some(stay);
         self.closed.take_if(|close| close.time <= stay.since);
         let forgotten = moved.then(|| self.previous.replace(known.server))??;
-        Some(Stay { since: known.since, server: forgotten })
+        Some(Assignment { since: known.since, server: forgotten })
     }
 
     /// Notes that it was on a server, unless something firmer is known.
-    pub fn infer(&mut self, stay: Stay) {
+    pub fn infer(&mut self, stay: Assignment) {
         if self.opened.is_none_or(|known| self.inferred && known.since <= stay.since) {
             (self.opened, self.inferred) = (Some(stay), true);
         }
@@ -103,9 +103,9 @@ impl Region {
         }
     }
 
-    /// Moves what is known back to `time` at the latest, so that news from then can replace it.
+    /// Moves what is known back to `time` at the latest, so that an event from then can replace it.
     pub fn rewind(&mut self, time: Time) {
-        self.opened = self.opened.map(|stay| Stay { since: stay.since.min(time), ..stay });
+        self.opened = self.opened.map(|stay| Assignment { since: stay.since.min(time), ..stay });
         self.closed = self.closed.map(|close| Close { time: close.time.min(time), ..close });
     }
 
@@ -115,19 +115,19 @@ impl Region {
         })
     }
 
-    /// When its latest stay ended, if it has.
+    /// When its latest assignment ended, if it has.
     pub fn closed_at(&self) -> Option<Time> {
         self.closed.filter(|&close| self.ends_stay(close)).map(|close| close.time)
     }
 
-    /// Its latest stay, unless its table has been disabled or dropped since.
-    pub fn last_stay(&self, tables: &Register<Table>) -> Option<Stay> {
+    /// Its latest assignment, unless its table has been disabled or dropped since.
+    pub fn last_stay(&self, tables: &Registry<Table>) -> Option<Assignment> {
         let table_closed = self.table.and_then(|table| tables[table].closed);
         self.opened.filter(|stay| table_closed.is_none_or(|closed| closed < stay.since))
     }
 
     /// Where it is open, whether or not that server still lives.
-    pub fn home(&self, tables: &Register<Table>) -> Option<Stay> {
+    pub fn home(&self, tables: &Registry<Table>) -> Option<Assignment> {
         self.last_stay(tables).filter(|_| self.closed_at().is_none())
     }
 
@@ -196,7 +196,7 @@ impl<'de> Deserialize<'de> for Region {
             range,
             replica: flags & REPLICA != 0,
             inferred: flags & INFERRED != 0,
-            opened: opened.map(|(since, server)| Stay { since: Time(since), server }),
+            opened: opened.map(|(since, server)| Assignment { since: Time(since), server }),
             first_opened: Time(opened.map_or(0, |(since, _)| since)),
             previous,
             closed: closed.map(|(time, server)| Close { time: Time(time), server }),

@@ -1,4 +1,4 @@
-//! One life of a region server: a restart brings a new start code, and so a new record.
+//! One instance of a region server: a restart brings a new start code, and so a new record.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;

@@ -7,12 +7,12 @@ use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
 use super::balancer::Switch;
-use super::region::{Figures, Stay};
+use super::region::{Assignment, Figures};
 use super::{Cluster, RegionId, RegionName, ServerId, TableId};
-use crate::balance::THRESHOLDS;
 use crate::report::Source;
+use crate::thresholds::THRESHOLDS;
 
-/// HBase caches what it reports, so a log line this much older than a poll is still the newer news.
+/// HBase caches what it reports, so a log line this much older than a poll is still the more recent.
 const REPORTING_LAG: Duration = Duration::from_secs(20);
 /// A log line further ahead of a poll than this was read in the wrong zone.
 const CLOCK_ERROR: Duration = Duration::from_mins(5);
@@ -169,7 +169,7 @@ impl Cluster {
             roster.live.iter().filter_map(|name| self.server_id(name)).collect();
         let dead: HashSet<ServerId> =
             roster.dead.iter().filter_map(|name| self.server_id(name)).collect();
-        let departures = self.departures();
+        let lost_times = self.lost_times();
         let all_settled = roster.in_transition == Some(0);
         for id in 0..self.servers.len() as ServerId {
             let draining = (roster.draining.as_ref())
@@ -184,7 +184,7 @@ impl Cluster {
             }
             let just_came = server.seen.is_some_and(|(first, _)| moment.is_overtaken_by(first));
             if dead.contains(&id) || (server.seen.is_some() && !just_came) {
-                server.leave(departures[id as usize].unwrap_or(moment.time));
+                server.leave(lost_times[id as usize].unwrap_or(moment.time));
                 server.listed_dead |= dead.contains(&id);
                 // The master marks orphans as in transition only after it has split the WALs.
                 let long_gone = server.gone.is_some_and(|gone| moment.time > gone + CLOCK_ERROR);
@@ -205,7 +205,7 @@ impl Cluster {
             self.groups_seen = Some(moment.time);
         }
         if roster.in_transition == Some(0) {
-            self.transits.retain(|_, transit| moment.is_overtaken_by(transit.last));
+            self.transitions.retain(|_, transit| moment.is_overtaken_by(transit.last));
         }
         self.roster = Some(KnownRoster {
             time: moment.time,
@@ -241,7 +241,7 @@ impl Cluster {
             if !stayed && !moment.is_overtaken_by(last_change) {
                 let since = moment.settled().max(dropped.map_or(Time(0), |at| Time(at.0 + 1)));
                 self.regions.entry(listed.name.id).or_default().rewind(since);
-                self.place(&listed.name, Stay { since, server: id });
+                self.place(&listed.name, Assignment { since, server: id });
             }
         }
     }

@@ -18,12 +18,12 @@ pub struct Table {
 
 /// Named records, numbered from 0 in order of arrival.
 #[derive(Clone, Debug, Default)]
-pub struct Register<T> {
+pub struct Registry<T> {
     records: Vec<(Arc<str>, T)>,
     ids: HashMap<Arc<str>, u32>,
 }
 
-impl<T: Default> Register<T> {
+impl<T: Default> Registry<T> {
     pub fn len(&self) -> usize {
         self.records.len()
     }
@@ -54,39 +54,39 @@ impl<T: Default> Register<T> {
             new_ids.push(keep(id).then_some(kept.len() as u32));
             kept.extend(keep(id).then_some(record));
         }
-        *self = Register::from(kept);
+        *self = Registry::from(kept);
         new_ids
     }
 }
 
-impl<T> From<Vec<(Arc<str>, T)>> for Register<T> {
-    fn from(records: Vec<(Arc<str>, T)>) -> Register<T> {
+impl<T> From<Vec<(Arc<str>, T)>> for Registry<T> {
+    fn from(records: Vec<(Arc<str>, T)>) -> Registry<T> {
         let ids = records.iter().map(|(name, _)| name.clone()).zip(0..).collect();
-        Register { records, ids }
+        Registry { records, ids }
     }
 }
 
-impl<T> Index<u32> for Register<T> {
+impl<T> Index<u32> for Registry<T> {
     type Output = T;
     fn index(&self, id: u32) -> &T {
         &self.records[id as usize].1
     }
 }
 
-impl<T> IndexMut<u32> for Register<T> {
+impl<T> IndexMut<u32> for Registry<T> {
     fn index_mut(&mut self, id: u32) -> &mut T {
         &mut self.records[id as usize].1
     }
 }
 
-impl<T: Serialize> Serialize for Register<T> {
+impl<T: Serialize> Serialize for Registry<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.records.serialize(serializer)
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Register<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Register<T>, D::Error> {
-        Vec::deserialize(deserializer).map(Register::from)
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Registry<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Registry<T>, D::Error> {
+        Vec::deserialize(deserializer).map(Registry::from)
     }
 }

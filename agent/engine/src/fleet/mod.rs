@@ -2,14 +2,14 @@
 
 mod clock;
 mod links;
-mod roll;
+mod registry;
 
 use regionwatch_patterns::{Fields, Time};
 
 use crate::Condition;
 pub use clock::{Clock, set_back};
 pub use links::odd_links;
-pub use roll::{Beat, Roll, Stamp, Timing};
+pub use registry::{Heartbeat, Registry, Stamp, Timing};
 
 /// A condition of `node`, or of the whole fleet. The wording can use `{reason}`.
 pub fn condition(signature: &str, node: Option<&str>, since: Time, reason: String) -> Condition {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Fleet {
     pub duty: Duty,
-    /// The collector at work, while this agent reaches one.
+    /// The active collector, while this agent reaches one.
     pub collector: Option<String>,
     /// Why the broker cannot be used, while it cannot.
     pub broker_trouble: Option<String>,

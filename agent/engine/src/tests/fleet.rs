@@ -5,7 +5,7 @@ use std::time::Duration;
 use regionwatch_patterns::Severity;
 
 use super::*;
-use crate::fleet::{Beat, Clock, Roll, Stamp, Timing, odd_links, set_back};
+use crate::fleet::{Clock, Heartbeat, Registry, Stamp, Timing, odd_links, set_back};
 use crate::nic::{Counters, Interface, Sample};
 
 const TIMING: Timing =
@@ -14,7 +14,7 @@ const TIMING: Timing =
 /// A collector with edges on `rs0`, `rs1` and so on, which beat every five seconds.
 struct Fleet {
     engine: Engine,
-    roll: Roll,
+    registry: Registry,
     offsets: Vec<i64>,
     second: i64,
 }
@@ -22,7 +22,8 @@ struct Fleet {
 impl Fleet {
     fn new(edges: usize) -> Fleet {
         let offsets = vec![0; edges];
-        let mut fleet = Fleet { engine: engine(), roll: Roll::default(), offsets, second: -60 };
+        let mut fleet =
+            Fleet { engine: engine(), registry: Registry::default(), offsets, second: -60 };
         fleet.run(60, |_| true);
         fleet
     }
@@ -41,15 +42,18 @@ impl Fleet {
             self.second += 5;
             let now = at(self.second);
             for (edge, offset) in self.offsets.iter().enumerate().filter(|(edge, _)| beats(*edge)) {
-                let beat =
-                    Beat { uptime_ms: 1 << 30, clock_offset_ms: Some(*offset), ..Beat::default() };
-                self.roll.hear(&format!("rs{edge}.example.com"), beat, now);
+                let beat = Heartbeat {
+                    uptime_ms: 1 << 30,
+                    clock_offset_ms: Some(*offset),
+                    ..Heartbeat::default()
+                };
+                self.registry.take_heartbeat(&format!("rs{edge}.example.com"), beat, now);
             }
-            self.roll.call(broker.clone(), TIMING, now);
-            self.engine.set_conditions("fleet", self.roll.conditions("c1", TIMING, now), now);
+            self.registry.take_broker_check(broker.clone(), TIMING, now);
+            self.engine.set_conditions("fleet", self.registry.conditions("c1", TIMING, now), now);
         }
         let mut report = self.engine.report(Some(at(self.second)));
-        self.roll.vouch(&mut report.incidents, self.engine.catalogue());
+        self.registry.note_live_hosts(&mut report.incidents, self.engine.catalogue());
         report
     }
 
@@ -131,21 +135,28 @@ fn an_edge_that_has_long_been_silent_hides_no_other_and_is_forgotten_at_last() {
 #[test]
 fn an_edge_that_says_goodbye_is_only_a_finding() {
     let mut fleet = Fleet::new(2);
-    fleet.roll.hear("rs1.example.com", Beat { leaving: true, ..Beat::default() }, at(0));
+    fleet.registry.take_heartbeat(
+        "rs1.example.com",
+        Heartbeat { leaving: true, ..Heartbeat::default() },
+        at(0),
+    );
     let report = fleet.run(600, |edge| edge != 1);
     assert_eq!((report.incidents.len(), &report.findings[0].signature[..]), (0, "edge-stopped"));
 }
 
 #[test]
 fn repeats_are_discarded_and_gaps_reported_across_restarts_of_an_edge() {
-    let mut roll = Roll::default();
+    let mut registry = Registry::default();
     let stamps =
         [(7, 1, 0), (7, 2, 1), (7, 2, 1), (8, 3, 2), (7, 2, 1), (9, 3, 2), (9, 9, 3), (9, 12, 11)];
     let admitted = stamps
-        .map(|(run, number, follows)| roll.admit("rs1", Stamp { run, number, follows }, at(0)));
+        .map(|(run, number, follows)| registry.admit("rs1", Stamp { run, number, follows }, at(0)));
     assert_eq!(admitted, [true, true, false, true, false, true, true, true]);
-    assert_eq!((roll.messages.taken, roll.messages.repeated, roll.messages.lost), (6, 2, 2));
-    assert_eq!(roll.conditions("c1", TIMING, at(0))[0].signature, "edge-messages-lost");
+    assert_eq!(
+        (registry.messages.taken, registry.messages.repeated, registry.messages.lost),
+        (6, 2, 2)
+    );
+    assert_eq!(registry.conditions("c1", TIMING, at(0))[0].signature, "edge-messages-lost");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use regionwatch_engine::Engine;
-use regionwatch_engine::cluster::Capacity;
+use regionwatch_engine::balance::Capacity;
 
 use super::throttle::Throttle;
 use crate::config::Setup;

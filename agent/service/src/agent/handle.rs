@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use regionwatch_engine::cluster::Capacity;
+use regionwatch_engine::balance::Capacity;
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::{self, Report};
 use regionwatch_patterns::{Time, spoken};

@@ -42,7 +42,7 @@ pub struct Exchange {
     pub status: report::Fleet,
     /// The fleet's conditions, if they have changed.
     pub conditions: Option<Input>,
-    /// It has begun or ceased to send alerts itself.
+    /// It has started or stopped sending alerts itself.
     pub has_switched: bool,
 }
 
@@ -250,15 +250,16 @@ impl Member {
                 let _ = taken.send(());
                 None
             }
-            Update::Beat { node, beat, time } => {
-                if collector.hear(&node, beat, engine, time) {
+            Update::Heartbeat { node, beat, time } => {
+                if collector.take_heartbeat(&node, beat, engine, time) {
                     storage.next_commit.within(SECOND);
                 }
                 next_report.within(2 * SECOND);
                 None
             }
             Update::BrokerChecked { broker, checkpoint_failure, time } => {
-                let conditions = collector.call(broker, checkpoint_failure, engine, time)?;
+                let conditions =
+                    collector.take_broker_check(broker, checkpoint_failure, engine, time)?;
                 Some(Input::Conditions { source: FLEET.into(), conditions })
             }
         }

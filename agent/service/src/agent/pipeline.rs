@@ -350,7 +350,7 @@ impl Pipeline {
         drop(published);
 
         self.diagnosis.reported(began.elapsed());
-        if outbox.alerter.has_news() {
+        if outbox.alerter.has_pending() {
             self.diagnosis.next_report.within(SECOND);
         }
     }

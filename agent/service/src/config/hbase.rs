@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use regionwatch_engine::cluster::{self, Capacity, Group};
+use regionwatch_engine::balance::{self, Capacity, Group};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -18,7 +18,7 @@ pub struct Hbase {
     pub masters: Vec<String>,
     /// A REST gateway, which is asked when no master answers.
     pub rest: Option<String>,
-    /// A region server's web port, less its RPC port.
+    /// A region server's web port minus its RPC port.
     pub web_port_offset: i32,
     pub ca_file: Option<PathBuf>,
     /// Where to get a Kerberos ticket. Without it, the user's own ticket is used.
@@ -58,7 +58,7 @@ impl Default for Hbase {
             unreachable_after: Duration::from_mins(3),
             capacity_file: None,
             default_limit: Capacity::DEFAULT_LIMIT,
-            slop: cluster::Settings::default().slop,
+            slop: balance::Settings::default().slop,
             balancer_period: None,
             groups: BTreeMap::new(),
         }
@@ -99,10 +99,10 @@ impl Hbase {
 
 impl Config {
     /// How to judge the balance. This reads the capacity rules.
-    pub fn balance(&self) -> anyhow::Result<cluster::Settings> {
+    pub fn balance(&self) -> anyhow::Result<balance::Settings> {
         let hbase = &self.hbase;
         let capacity = hbase.capacity_file.as_deref().map(|path| hbase.read_capacity(path));
-        Ok(cluster::Settings {
+        Ok(balance::Settings {
             capacity: capacity.transpose()?,
             slop: hbase.slop,
             balancer_period: hbase.balancer_period,

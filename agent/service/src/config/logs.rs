@@ -13,7 +13,7 @@ use super::{Mistake, require};
 pub struct Logs {
     /// Files, folders and patterns. Left out, the usual places on this host are searched.
     pub paths: Option<Vec<PathBuf>>,
-    /// Patterns for file or folder names, or whole paths, to pass over.
+    /// Patterns for file or folder names, or whole paths, to skip.
     pub exclude: Vec<String>,
     #[serde(deserialize_with = "zone")]
     pub timezone: Option<TimeZone>,

@@ -30,7 +30,7 @@ pub trait Agent: Clone + Send + Sync + 'static {
     fn stop(&self) -> anyhow::Result<()>;
 }
 
-/// The collector at work. While there is one, this host's socket and HTTP listener speak for it.
+/// The active collector. While this host has it, the socket and the HTTP listener answer from it.
 pub struct Leader<A> {
     pub agent: A,
     shared: Arc<Shared>,

@@ -22,7 +22,7 @@ pub enum Purpose {
     /// An edge's batches, which the stream keeps.
     Events,
     /// An edge's heartbeats, which the collector answers.
-    Beats,
+    Heartbeats,
     /// The collector's questions about an edge's logs.
     Logs,
     /// Answers to an agent's own requests come below this.
@@ -41,7 +41,7 @@ pub struct Broker {
 fn subject(cluster: &str, purpose: Purpose, node: &str) -> String {
     let purpose = match purpose {
         Purpose::Events => "events",
-        Purpose::Beats => "beats",
+        Purpose::Heartbeats => "beats",
         Purpose::Logs => "logs",
         Purpose::Inbox => "inbox",
     };
@@ -98,7 +98,7 @@ impl Broker {
         subject(&self.cluster, purpose, node)
     }
 
-    /// The node that a subject ends in. The broker's permissions vouch for it.
+    /// The node that a subject ends in. The broker's permissions guarantee it.
     pub fn sender<'s>(&self, purpose: Purpose, subject: &'s str) -> Option<&'s str> {
         subject.strip_prefix(&self.subject(purpose, "")).filter(|node| is_node_name(node))
     }
@@ -126,7 +126,7 @@ impl Broker {
         }
     }
 
-    /// The error in one line, with whatever the client or the broker has lately complained of.
+    /// The error in one line, with any recent error from the client or the broker.
     pub fn explain(&self, error: &anyhow::Error) -> String {
         let last_error = locked(&self.last_error).clone();
         let text = match last_error.filter(|(when, _)| when.elapsed() < ERROR_KEPT) {

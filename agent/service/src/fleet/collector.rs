@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use regionwatch_engine::fleet::{Beat, Roll, Stamp, Timing, condition, odd_links, set_back};
+use regionwatch_engine::fleet::{
+    Heartbeat, Registry, Stamp, Timing, condition, odd_links, set_back,
+};
 use regionwatch_engine::report::{self, Duty, Report, Silence};
 use regionwatch_engine::{Condition, Engine, State, nic};
 use regionwatch_patterns::{Event, EventKind, Time};
@@ -28,13 +30,14 @@ const UPLOAD_BYTES_A_SECOND: f64 = 100_000.0;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Saved {
-    /// Drawn anew whenever the state passes to another store, so that a copy can be told from a
+    /// A new random id whenever the state passes to another store, so that a copy can be told from a
     /// continuation.
     lineage: u64,
     /// That of the last checkpoint.
     serial: u64,
     position: Position,
-    roll: Roll,
+    #[serde(rename = "roll")]
+    registry: Registry,
 }
 
 /// What the tasks tell the pipeline.
@@ -45,9 +48,9 @@ pub enum Update {
         is_last: bool,
         taken: oneshot::Sender<()>,
     },
-    Beat {
+    Heartbeat {
         node: String,
-        beat: Result<Beat, String>,
+        beat: Result<Heartbeat, String>,
         time: Time,
     },
     /// An exchange with the broker has ended.
@@ -163,14 +166,14 @@ impl Collector {
         for Delivery { position, node, content } in deliveries {
             self.saved.position = position;
             match content {
-                Ok(content) if self.saved.roll.admit(&node, content.stamp, now) => {
+                Ok(content) if self.saved.registry.admit(&node, content.stamp, now) => {
                     if content.age == Age::History {
                         outbox.alerter.expect_history(now);
                     }
                     has_findings |= self.observe(&node, content, engine, now);
                 }
                 Ok(_) => {}
-                Err(reason) => self.saved.roll.reject(&node, &reason, now),
+                Err(reason) => self.saved.registry.reject(&node, &reason, now),
             }
         }
         self.shared.state().position = self.saved.position;
@@ -178,15 +181,15 @@ impl Collector {
     }
 
     fn observe(&mut self, node: &str, content: Content, engine: &mut Engine, now: Time) -> bool {
-        let roll = &mut self.saved.roll;
-        let offset = content.clock_offset_ms.or(roll.offset_of(node)).unwrap_or(0);
+        let registry = &mut self.saved.registry;
+        let offset = content.clock_offset_ms.or(registry.offset_of(node)).unwrap_or(0);
         let corrected = |time: Time| Time(time.0.saturating_sub(offset)).min(now);
         let mut has_findings = false;
-        roll.messages.events += content.events.len() as u64;
+        registry.messages.events += content.events.len() as u64;
         for mut event in content.events {
             let is_finding = matches!(event.kind, EventKind::Finding(_));
             if is_finding && engine.catalogue().signature(&event.rule).is_none() {
-                roll.notice("edge-signature-unknown", node, event.count, &event.rule, now);
+                registry.notice("edge-signature-unknown", node, event.count, &event.rule, now);
             }
             has_findings |= event.is_notable();
             set_back(&mut event, offset);
@@ -203,23 +206,23 @@ impl Collector {
     }
 
     /// Returns whether an edge has come or gone, which the stream would not tell a successor.
-    pub fn hear(
+    pub fn take_heartbeat(
         &mut self,
         node: &str,
-        beat: Result<Beat, String>,
+        beat: Result<Heartbeat, String>,
         engine: &Engine,
         time: Time,
     ) -> bool {
         let mut beat = match beat {
             Ok(beat) => beat,
             Err(reason) => {
-                self.saved.roll.reject(node, &reason, time);
+                self.saved.registry.reject(node, &reason, time);
                 return false;
             }
         };
         let family = |id: &str| engine.catalogue().signature(id).map(|it| it.family.as_str());
         beat.conditions.retain(|condition| family(&condition.signature) == Some("agent"));
-        let has_changed = self.saved.roll.hear(node, beat, time);
+        let has_changed = self.saved.registry.take_heartbeat(node, beat, time);
         if has_changed {
             self.next_checkpoint = Instant::now();
         }
@@ -227,7 +230,7 @@ impl Collector {
     }
 
     /// The fleet's conditions, unless there are none and were none.
-    pub fn call(
+    pub fn take_broker_check(
         &mut self,
         broker: Result<(), String>,
         checkpoint_failure: Option<String>,
@@ -236,10 +239,10 @@ impl Collector {
     ) -> Option<Vec<Condition>> {
         let since = self.upload_failure.take().map_or(time, |(since, _)| since);
         self.upload_failure = checkpoint_failure.filter(|_| broker.is_ok()).map(|why| (since, why));
-        self.saved.roll.call(broker, self.timing, time);
-        self.has_caught_up |= self.saved.roll.outage(self.timing, time).is_some();
+        self.saved.registry.take_broker_check(broker, self.timing, time);
+        self.has_caught_up |= self.saved.registry.outage(self.timing, time).is_some();
 
-        let mut conditions = self.saved.roll.conditions(&self.node, self.timing, time);
+        let mut conditions = self.saved.registry.conditions(&self.node, self.timing, time);
         conditions.extend(odd_links(engine.nic().samples(), time));
         if let Some((since, why)) = self.upload_failure.clone()
             && time.since(since) >= self.timing.silent_after
@@ -252,24 +255,24 @@ impl Collector {
 
     /// Adds what only the collector knows.
     pub fn complete(&self, report: &mut Report, engine: &Engine) {
-        report.input = self.saved.roll.input();
-        self.saved.roll.vouch(&mut report.incidents, engine.catalogue());
+        report.input = self.saved.registry.input();
+        self.saved.registry.note_live_hosts(&mut report.incidents, engine.catalogue());
     }
 
     pub fn status(&self, now: Time) -> report::Fleet {
-        let roll = &self.saved.roll;
+        let registry = &self.saved.registry;
         report::Fleet {
             duty: Duty::Collector,
             collector: Some(self.node.clone()),
-            broker_trouble: roll.outage(self.timing, now).map(|(_, why)| why.clone()),
-            messages: roll.messages,
-            edges: roll.edges(self.timing, now),
+            broker_trouble: registry.outage(self.timing, now).map(|(_, why)| why.clone()),
+            messages: registry.messages,
+            edges: registry.edges(self.timing, now),
             ..report::Fleet::default()
         }
     }
 
     pub fn problem(&self, now: Time) -> Option<String> {
-        self.saved.roll.outage(self.timing, now).map(|_| "the broker cannot be used".into())
+        self.saved.registry.outage(self.timing, now).map(|_| "the broker cannot be used".into())
     }
 
     pub fn note_step(&self) {

@@ -160,17 +160,17 @@ fn delivery(broker: &Broker, message: &Message, position: Position) -> Delivery 
     Delivery { position, node: node.unwrap_or(NOBODY).to_owned(), content }
 }
 
-/// Hears and answers heartbeats until it is dropped. They pass by the stream, so a backlog there
+/// Answers heartbeats until it is dropped. They bypass the stream, so a backlog there
 /// makes no edge look silent.
-pub async fn answer_beats(
+pub async fn answer_heartbeats(
     broker: &Broker,
     shared: &Shared,
     agent: &impl Agent,
 ) -> anyhow::Result<()> {
-    let mut beats = broker.client.subscribe(broker.subject(Purpose::Beats, ">")).await?;
+    let mut beats = broker.client.subscribe(broker.subject(Purpose::Heartbeats, ">")).await?;
     while let Some(message) = beats.next().await {
-        let Some(node) = broker.sender(Purpose::Beats, &message.subject) else { continue };
-        let (time, beat) = (crate::now(), wire::read_beat(&message.payload, node));
+        let Some(node) = broker.sender(Purpose::Heartbeats, &message.subject) else { continue };
+        let (time, beat) = (crate::now(), wire::read_heartbeat(&message.payload, node));
         let reply = beat.as_ref().ok().map(|beat| {
             let is_its = |server: &String| {
                 same_host(server, node) || beat.hosts.iter().any(|host| same_host(server, host))
@@ -185,7 +185,7 @@ pub async fn answer_beats(
                 silences: silences.take(50).cloned().collect(),
             }
         });
-        agent.update(Update::Beat { node: node.to_owned(), beat, time });
+        agent.update(Update::Heartbeat { node: node.to_owned(), beat, time });
         let inbox = message.reply.clone().filter(|inbox| broker.is_inbox_of(node, inbox));
         if let Some((inbox, reply)) = inbox.zip(reply) {
             broker.client.publish(inbox, wire::encode(&reply).into()).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use regionwatch_engine::alerts::Silences;
-use regionwatch_engine::fleet::{Beat, condition};
+use regionwatch_engine::fleet::{Heartbeat, condition};
 use regionwatch_engine::report::{self, Duty, Incident};
 use regionwatch_engine::{Condition, Engine, nic};
 use regionwatch_patterns::{
@@ -25,9 +25,9 @@ const USUAL_MESSAGE: usize = 128 << 10;
 const MOST_EVENTS: usize = 200;
 /// More than this many events are not kept waiting for a commit.
 const MOST_GATHERED: usize = 2000;
-/// How long a drop is reported once a collector can hear of it.
+/// How long a drop is reported once a collector can be reached.
 const NOTICE: Duration = Duration::from_secs(15 * 60);
-/// What an edge that has never reached a collector still takes for news.
+/// How far back an edge that has never reached a collector still alerts.
 const HISTORY: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -186,12 +186,12 @@ impl Edge {
         self.spool.save(connection, has_engine)
     }
 
-    /// Trades news with the uplink.
+    /// Gives the uplink messages and a heartbeat, and takes its results.
     pub fn exchange(&mut self, progress: Progress, now: Time) {
         let settled = std::mem::take(&mut self.uplink.state().settled);
         settled.into_iter().for_each(|is_published| self.spool.settle(is_published));
         let messages = self.spool.hand_out(progress.store, progress.is_store_failing);
-        let beat = Beat {
+        let beat = Heartbeat {
             version: env!("CARGO_PKG_VERSION").into(),
             interval_ms: self.config.heartbeat.as_millis() as u32,
             uptime_ms: self.started.elapsed().as_millis() as u64,
@@ -201,7 +201,7 @@ impl Edge {
             dropped: self.spool.marks.dropped,
             hosts: self.hosts.iter().cloned().collect(),
             conditions: self.conditions.values().flatten().cloned().chain(self.drops()).collect(),
-            ..Beat::default()
+            ..Heartbeat::default()
         };
 
         let mut state = self.uplink.state();
@@ -209,8 +209,9 @@ impl Edge {
             state.messages.extend(messages);
             self.uplink.has_messages.notify_one();
         }
-        let signatures =
-            |beat: &Beat| Vec::from_iter(beat.conditions.iter().map(|it| it.signature.clone()));
+        let signatures = |beat: &Heartbeat| {
+            Vec::from_iter(beat.conditions.iter().map(|it| it.signature.clone()))
+        };
         if state.stepped.is_some() && signatures(&beat) != signatures(&state.beat) {
             self.uplink.has_news.notify_one();
         }
@@ -220,7 +221,7 @@ impl Edge {
             (notes.contact, notes.is_alone, self.last_contact) = (contact, false, Instant::now());
             notes.silences.clone_from(&state.silences);
         }
-        // After a freeze, a beat must have its chance first.
+        // After a freeze, a heartbeat must be tried first.
         let is_cut_off = matches!(state.collector, Some(Err(_)));
         notes.is_alone |= is_cut_off && self.last_contact.elapsed() >= self.config.alone_after;
 
@@ -253,7 +254,7 @@ impl Edge {
     pub fn conditions(&self) -> Vec<Condition> {
         let isolation = self.isolation();
         let state = self.uplink.state();
-        // With no collector at work, none would say that the cluster is unwatched.
+        // With no active collector, none would say that the cluster is unwatched.
         let stands_by = self.config.role == Role::Collector && !state.is_collecting;
         let signature = if stands_by { "broker-unreachable" } else { "collector-unreachable" };
         let trouble = match state.collector_failure.clone() {
@@ -290,7 +291,7 @@ impl Edge {
             (config.email, config.webhook, config.alertmanager) = (None, None, None);
             config.alerts.route.clear();
         }
-        // On a collector's host, the ping stands for the collector at work.
+        // On a collector's host, the ping stands for the active collector.
         config.alerts.heartbeat_url.take_if(|_| self.config.role == Role::Collector);
         // The sender's name keeps its messages' ids apart from the collector's.
         config.fleet.iter_mut().for_each(|fleet| fleet.role = Role::Edge);

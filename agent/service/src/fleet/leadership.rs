@@ -1,4 +1,4 @@
-//! A collector's time in office: from winning the lease to losing it, or stopping.
+//! A collector's leadership: from winning the lease to losing it, or stopping.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -119,11 +119,11 @@ impl<A: Agent> Leadership<'_, A> {
         let agent = self.agent.get_or_init(|| agent);
         let leader = Leader::new(agent.clone(), self.shared.clone(), self.broker.clone());
         self.set_leader(Some(Arc::new(leader)));
-        tracing::info!("at work as the collector");
+        tracing::info!("now the active collector");
         let result = tokio::select! {
             _ = until => Ok(()),
             () = consumer::read_stream(self.broker, &self.shared, agent) => Ok(()),
-            result = consumer::answer_beats(self.broker, &self.shared, agent) => result,
+            result = consumer::answer_heartbeats(self.broker, &self.shared, agent) => result,
             result = self.follow_reloads(agent) => result,
             result = self.supervise(agent) => result,
         };
@@ -162,7 +162,7 @@ impl<A: Agent> Leadership<'_, A> {
         }
     }
 
-    /// Renews the lease and hands over checkpoints. It fails only by being deposed.
+    /// Renews the lease and hands over checkpoints. It fails only if the lease is lost.
     async fn keep_lease(
         &self,
         lease: &mut Lease,

@@ -1,4 +1,4 @@
-//! Which collector is at work: one key in the broker's key-value store, changed only by
+//! Which collector is active: one key in the broker's key-value store, changed only by
 //! compare-and-set. It also names the checkpoint, so only the holder can replace that.
 //!
 //! No clocks are compared. A standby takes the lease when it has seen the same revision for the

@@ -145,7 +145,7 @@ impl Spool {
         while unsaved(self) > MOST_UNSAVED && self.drop_one(start) {}
     }
 
-    /// The next messages for the uplink. A full disk is just what the collector should hear of, so
+    /// The next messages for the uplink. A full disk is just what the collector must report, so
     /// while the store `is_failing` they go out unsaved, at the risk of counting twice.
     pub fn hand_out(&mut self, store: Option<&Connection>, is_failing: bool) -> Vec<Outgoing> {
         let mut out: usize = self.waiting.range(..self.handed).map(|entry| entry.size).sum();

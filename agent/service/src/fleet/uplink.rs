@@ -1,4 +1,4 @@
-//! An edge's side of the network: it publishes what the spool hands out, and beats.
+//! An edge's side of the network: it publishes what the spool hands out, and sends heartbeats.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail, ensure};
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::{HeaderMap, RequestErrorKind};
-use regionwatch_engine::fleet::{Beat, Clock, condition};
+use regionwatch_engine::fleet::{Clock, Heartbeat, condition};
 use regionwatch_engine::report::Silence;
 use regionwatch_patterns::{Time, spoken};
 use tokio::sync::Notify;
@@ -28,7 +28,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Uplink {
     state: Mutex<State>,
     pub(super) has_messages: Notify,
-    /// The next beat has news, and should not wait.
+    /// The next heartbeat reports a change, and should not wait.
     pub(super) has_news: Notify,
 }
 
@@ -36,18 +36,18 @@ pub struct Uplink {
 pub(super) struct State {
     // From the pipeline.
     pub messages: VecDeque<Outgoing>,
-    pub beat: Beat,
+    pub beat: Heartbeat,
     pub stepped: Option<Instant>,
 
     // For the pipeline.
-    /// For each parcel that is done with, whether the broker took it.
+    /// For each message that is done with, whether the broker took it.
     pub settled: Vec<bool>,
     /// The number of the last that it took.
     pub published: u64,
     pub clock: Clock,
     /// When a collector last answered, with the way to it open.
     pub contact: Option<Time>,
-    /// Who answered the last beat, or why that is no contact. None before the first.
+    /// Who answered the last heartbeat, or why that is no contact. None before the first.
     pub collector: Option<Result<String, String>>,
     pub silences: Vec<Silence>,
     pub broker_trouble: Option<String>,
@@ -67,7 +67,7 @@ impl Uplink {
 
     pub(super) async fn run(&self, broker: &Broker) {
         broker.settle().await;
-        // The first beat measures the clock, which the first messages need.
+        // The first heartbeat measures the clock, which the first messages need.
         let mut has_contact = self.beat(broker).await;
         let beat = async {
             loop {
@@ -88,7 +88,7 @@ impl Uplink {
         tokio::join!(beat, publish);
     }
 
-    /// Sends the last messages and says goodbye, so that the silence to come is no alarm.
+    /// Sends the last messages and a final heartbeat, so that the stop raises no alarm.
     pub(super) async fn leave(&self, broker: &Broker) {
         let _ = timeout(STOP_TIMEOUT, self.publish_all(broker)).await;
         self.state().beat.leaving = true;
@@ -133,7 +133,7 @@ impl Uplink {
         }
     }
 
-    /// Returns whether this edge is in touch with a collector.
+    /// Returns whether this edge reached a collector.
     async fn beat(&self, broker: &Broker) -> bool {
         let (sent, began) = (crate::now(), Instant::now());
         let reply = self.ask_collector(broker).await;
@@ -166,14 +166,14 @@ impl Uplink {
 
     async fn ask_collector(&self, broker: &Broker) -> anyhow::Result<Reply> {
         broker.require_connection()?;
-        let beat = wire::encode(&self.state().next_beat(broker));
-        let subject = broker.subject(Purpose::Beats, &broker.node);
+        let beat = wire::encode(&self.state().next_heartbeat(broker));
+        let subject = broker.subject(Purpose::Heartbeats, &broker.node);
         match broker.client.request(subject, beat.into()).await {
             Ok(reply) => {
                 wire::decode(&reply.payload).map_err(|why| anyhow!("of its answer, {why}"))
             }
             Err(error) if error.kind() == RequestErrorKind::NoResponders => {
-                bail!("no collector of this cluster is at work")
+                bail!("no collector of this cluster is active")
             }
             Err(error) => Err(error.into()),
         }
@@ -187,8 +187,8 @@ impl State {
         (crate::now().since(*since) >= broker.config.silent_after).then_some(why)
     }
 
-    fn next_beat(&self, broker: &Broker) -> Beat {
-        let mut beat = Beat { clock_offset_ms: self.clock.offset_ms, ..self.beat.clone() };
+    fn next_heartbeat(&self, broker: &Broker) -> Heartbeat {
+        let mut beat = Heartbeat { clock_offset_ms: self.clock.offset_ms, ..self.beat.clone() };
         let idle = self.stepped.map(|stepped| stepped.elapsed()).filter(|idle| *idle >= STUCK);
         beat.uptime_ms += idle.unwrap_or_default().as_millis() as u64;
         let trouble = [

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use regionwatch_engine::fleet::Beat;
+use regionwatch_engine::fleet::Heartbeat;
 use regionwatch_engine::report::Silence;
 use regionwatch_engine::{Condition, nic};
 use regionwatch_patterns::{Event, EventKind, Fields, Origin, Time, clean};
@@ -77,7 +77,7 @@ pub struct Batch {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Age {
-    /// It was there before the edge first watched, so it is not news.
+    /// It was there before the edge first watched, so it is not sent.
     History,
     /// It was written during a long absence of the edge.
     Missed,
@@ -167,7 +167,7 @@ impl Batch {
     }
 }
 
-/// The collector's answer to a [`Beat`].
+/// The collector's answer to a [`Heartbeat`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
@@ -179,8 +179,8 @@ pub struct Reply {
     pub silences: Vec<Silence>,
 }
 
-pub(super) fn read_beat(payload: &[u8], node: &str) -> Result<Beat, String> {
-    let beat: Beat = decode(payload)?;
+pub(super) fn read_heartbeat(payload: &[u8], node: &str) -> Result<Heartbeat, String> {
+    let beat: Heartbeat = decode(payload)?;
     let own = |logged: &Condition| Condition {
         signature: line(&logged.signature, LONGEST_NAME),
         server: Some(node.to_owned()),
@@ -191,7 +191,7 @@ pub(super) fn read_beat(payload: &[u8], node: &str) -> Result<Beat, String> {
         source: line(&logged.source, LONGEST_NAME),
         text: text(&logged.text, LONGEST_VALUE),
     };
-    Ok(Beat {
+    Ok(Heartbeat {
         version: line(&beat.version, 64),
         interval_ms: beat.interval_ms.min(60_000),
         hosts: beat.hosts.iter().take(MOST_HOSTS).map(|host| line(host, LONGEST_NAME)).collect(),
@@ -261,7 +261,7 @@ mod tests {
             &include_bytes!("../../../../tests/fixtures/format-1/heartbeat-reply.json")[..],
         );
         let again = [
-            encode(&read_beat(beat, "m1.example.com").unwrap()),
+            encode(&read_heartbeat(beat, "m1.example.com").unwrap()),
             encode(&decode::<Reply>(reply).unwrap()),
         ];
         for (released, again) in [beat, reply].into_iter().zip(again) {

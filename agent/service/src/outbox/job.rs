@@ -100,7 +100,7 @@ pub fn send_test_email(config: &Config, to: &[String]) -> anyhow::Result<Outcome
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let outcome = email::send(settings, &config.zone(), &message, to).await;
-        // Lets the session say goodbye.
+        // Lets the session send QUIT.
         tokio::task::yield_now().await;
         outcome
     });

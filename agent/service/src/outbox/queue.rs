@@ -12,7 +12,7 @@ use super::{Outcome, Refusal};
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
 const JUST_NOW: Duration = Duration::from_secs(1);
-/// One failure is a hiccup. This many in a row are reported.
+/// One failure may be transient. This many in a row are reported.
 const REPORTED_FAILURES: u32 = 2;
 /// How long a refusal or a loss is reported, unless the recipient takes a message sooner.
 const REPORTED_FOR: Duration = Duration::from_secs(24 * 3600);

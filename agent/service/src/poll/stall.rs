@@ -26,7 +26,7 @@ struct Stacks {
 
 impl StallWatch {
     /// Takes a poll, and says whether the server is stalled.
-    pub fn observe(&mut self, handlers: Handlers, now: Time, patience: Duration) -> bool {
+    pub fn observe(&mut self, handlers: Handlers, now: Time, timeout: Duration) -> bool {
         // Calls wait in the queue only while every handler that could take them is busy.
         let saturated = handlers.queued > 0 && handlers.active > 0;
         let stands_still = |first: Handlers| {
@@ -42,7 +42,7 @@ impl StallWatch {
                 }
             }
         }
-        self.polls >= 3 && self.first.is_some_and(|(since, _)| now.since(since) >= patience)
+        self.polls >= 3 && self.first.is_some_and(|(since, _)| now.since(since) >= timeout)
     }
 
     pub fn wants_stacks(&self) -> bool {

@@ -108,11 +108,7 @@ fn add_agent(metrics: &mut Metrics, report: &Report) {
     for (name, help, value) in [
         ("healthy", "1 while /healthz says ok", Some(f64::from(agent.problems.is_empty()))),
         ("log_files", "Logs being read", Some(report.input.files as f64)),
-        (
-            "skipped_files",
-            "Files passed over or unreadable",
-            Some(report.input.skipped.len() as f64),
-        ),
+        ("skipped_files", "Files skipped or unreadable", Some(report.input.skipped.len() as f64)),
         ("lag_bytes", "Bytes on disk that are not read yet", Some(agent.lag_bytes as f64)),
         ("outbox_messages", "Notifications waiting to be sent", Some(agent.outbox as f64)),
         ("silences", "Silences in force", Some(agent.silences.len() as f64)),
@@ -128,7 +124,7 @@ fn add_agent(metrics: &mut Metrics, report: &Report) {
 fn add_fleet(metrics: &mut Metrics, fleet: &report::Fleet) {
     use report::EdgeState::{Reporting, Silent, Stopped, Unknown};
     let collects = fleet.duty == report::Duty::Collector;
-    metrics.add_one("fleet_collecting", "1 on the collector at work", Some(f64::from(collects)));
+    metrics.add_one("fleet_collecting", "1 on the active collector", Some(f64::from(collects)));
     if !collects {
         let (spooled, dropped) = (fleet.spooled as f64, fleet.dropped as f64);
         metrics.add_one("fleet_spooled_messages", "Waiting for the broker", Some(spooled));

@@ -1,11 +1,15 @@
+mod coverage;
+mod listings;
 mod load;
+mod placement;
 mod planner;
 mod script;
+mod simulation;
 mod verdicts;
 
 use regionwatch_patterns::{Severity, Time};
 
-use crate::cluster::{Assessment, Capacity, Settings};
+use crate::balance::{Assessment, Capacity, Settings};
 use crate::report::Incident;
 
 fn with_rules(rules: &str) -> Settings {

@@ -1,9 +1,9 @@
-use crate::cluster::script;
-use crate::cluster::tests::story::{Dialect, Story};
+use super::simulation::{Dialect, Simulation};
+use crate::balance::script;
 use crate::report::Balance;
 
 fn plan() -> Balance {
-    Story::new(Dialect::V2, &[50, 0]).assess().balance
+    Simulation::new(Dialect::V2, &[50, 0]).assess().balance
 }
 
 fn commands(script: &str) -> Vec<&str> {

@@ -72,7 +72,7 @@ impl Session<'_> {
                 Err(error) => refusals.extend(self.refuse(&accepted, error)?),
             }
         }
-        // The mail is delivered. That must be recorded at once, however the goodbye goes.
+        // The mail is delivered. That must be recorded at once, even if QUIT fails.
         tokio::spawn(async move { tokio::time::timeout(QUIT_TIMEOUT, connection.quit()).await });
         Ok(refusals)
     }

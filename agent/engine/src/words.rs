@@ -1,4 +1,4 @@
-//! Small helpers for the sentences in a verdict.
+//! Small helpers for sentences about placement.
 
 /// `1 region`, `2 regions`.
 pub fn count(number: u64, noun: &str) -> String {

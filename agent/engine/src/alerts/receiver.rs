@@ -1,4 +1,4 @@
-//! One destination: the news that waits for it, and how that is cut into messages.
+//! One destination: its pending notices, and how they are grouped into messages.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -9,7 +9,7 @@ use regionwatch_patterns::{Severity, Time};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::told::{MOST_THREADS, Told, add_new};
+use super::log_entry::{LogEntry, MOST_THREADS, add_new};
 use super::{Destination, Downtime, Kind, Notice, Notification, Policy, Timing, forget_oldest};
 use crate::report::Incident;
 
@@ -17,7 +17,7 @@ use crate::report::Incident;
 const STORM: usize = 5;
 /// While a storm grows, its first message waits up to this many times `group_wait`.
 const STORM_WAITS: u32 = 3;
-/// When more threads than this have news at once, they share a message.
+/// When more threads than this have notices due at once, they share a message.
 const MOST_MESSAGES: usize = 3;
 /// Incidents in a message beyond this many go without their details.
 const MOST_DETAILED: usize = 10;
@@ -28,8 +28,10 @@ type Batch = Vec<(String, Kind)>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Audience {
-    told: BTreeMap<String, Told>,
+pub(super) struct Receiver {
+    /// The notification log, by incident.
+    #[serde(rename = "told")]
+    log: BTreeMap<String, LogEntry>,
     waiting: BTreeMap<String, Waiting>,
     /// The messages of the last update interval that brought new incidents.
     pages: Vec<Page>,
@@ -53,63 +55,63 @@ struct Page {
     severity: Severity,
 }
 
-impl Audience {
+impl Receiver {
     pub fn missed(&mut self, downtime: Downtime) {
         let from = self.downtime.map_or(downtime.from, |earlier| earlier.from);
         self.downtime = Some(Downtime { from, ..downtime });
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_pending(&self) -> bool {
         !self.waiting.is_empty()
     }
 
-    /// Works out what is news.
+    /// Works out which notices are pending.
     pub fn review(
         &mut self,
         destination: &Destination,
         incidents: &Incidents,
-        is_passed: impl Fn(&Incident) -> bool,
+        is_skipped: impl Fn(&Incident) -> bool,
         now: Time,
     ) {
         self.follow_clock_back(now);
         for incident in incidents.values() {
             self.follow_merges(incident, incidents);
-            if let Some(told) = self.told.get_mut(&incident.id) {
-                told.was_acknowledged |= incident.acknowledged.is_some();
+            if let Some(entry) = self.log.get_mut(&incident.id) {
+                entry.was_acknowledged |= incident.acknowledged.is_some();
             }
         }
         let before = std::mem::take(&mut self.waiting);
         let is_new = |incident: &Incident| {
             incident.silenced_by.is_none()
                 && destination.takes(incident)
-                && (before.contains_key(&incident.id) || !is_passed(incident))
+                && (before.contains_key(&incident.id) || !is_skipped(incident))
         };
-        let present = incidents.iter().filter_map(|(id, incident)| match self.told.get(*id) {
-            Some(told) => Some((*id, told.news(incident)?)),
+        let present = incidents.iter().filter_map(|(id, incident)| match self.log.get(*id) {
+            Some(entry) => Some((*id, entry.news(incident)?)),
             None => is_new(incident).then_some((*id, Kind::New)),
         });
-        let gone = (self.told.iter())
-            .filter(|(id, told)| told.open && !told.absorbed && !incidents.contains_key(&id[..]))
+        let gone = (self.log.iter())
+            .filter(|(id, entry)| entry.open && !entry.absorbed && !incidents.contains_key(&id[..]))
             .map(|(id, _)| (id.as_str(), Kind::Withdrawn));
         for (id, kind) in present.chain(gone) {
             // An end must hold for a while of its own before it is believed.
             let is_end = |kind| matches!(kind, Kind::Resolved | Kind::Withdrawn);
             let earlier = before.get(id).filter(|earlier| is_end(earlier.kind) == is_end(kind));
             let since = earlier.map_or(now, |earlier| earlier.since);
-            let has_new_death = (self.told.get(id).zip(incidents.get(id)))
-                .is_some_and(|(told, incident)| told.has_new_death(incident));
+            let has_new_death = (self.log.get(id).zip(incidents.get(id)))
+                .is_some_and(|(entry, incident)| entry.has_new_death(incident));
             let is_urgent = kind == Kind::Escalated || kind == Kind::Reopened && has_new_death;
             self.waiting.insert(id.to_owned(), Waiting { kind, since, is_urgent });
         }
-        forget_oldest(&mut self.told, |id, told| {
+        forget_oldest(&mut self.log, |id, entry| {
             let needed = incidents.contains_key(&id[..]) || self.waiting.contains_key(id);
-            (!needed).then_some(told.sent)
+            (!needed).then_some(entry.sent)
         });
     }
 
     /// After the clock is set back, nothing waits for it to return to where it was.
     fn follow_clock_back(&mut self, now: Time) {
-        let sent = self.told.values_mut().map(|told| &mut told.sent);
+        let sent = self.log.values_mut().map(|entry| &mut entry.sent);
         let since = self.waiting.values_mut().map(|waiting| &mut waiting.since);
         for time in sent.chain(since).chain(self.pages.iter_mut().map(|page| &mut page.time)) {
             *time = now.min(*time);
@@ -117,18 +119,18 @@ impl Audience {
     }
 
     fn follow_merges(&mut self, incident: &Incident, incidents: &Incidents) {
-        if let Some(told) = self.told.get_mut(&incident.id) {
-            told.absorbed = false;
+        if let Some(entry) = self.log.get_mut(&incident.id) {
+            entry.absorbed = false;
         }
         for id in incident.merged.iter().filter(|id| !incidents.contains_key(&id[..])) {
             if let Some(waiting) = self.waiting.remove(id) {
                 let own = self.waiting.entry(incident.id.clone()).or_insert(waiting);
                 own.since = own.since.min(waiting.since);
             }
-            if let Some(told) = self.told.get_mut(id).filter(|told| !told.absorbed) {
-                let part = told.clone();
-                told.absorbed = true;
-                (self.told.entry(incident.id.clone()))
+            if let Some(entry) = self.log.get_mut(id).filter(|entry| !entry.absorbed) {
+                let part = entry.clone();
+                entry.absorbed = true;
+                (self.log.entry(incident.id.clone()))
                     .and_modify(|whole| whole.absorb(&part, incident))
                     .or_insert(part);
             }
@@ -206,13 +208,13 @@ impl Audience {
         now: Time,
     ) -> Batch {
         let due_by = |time: Time| {
-            self.told.iter().filter(move |(id, told)| {
+            self.log.iter().filter(move |(id, entry)| {
                 let wanted = incidents.get(&id[..]).is_some_and(|incident| {
                     let quiet = incident.acknowledged.is_some() || incident.silenced_by.is_some();
                     incident.is_open() && (destination.mirror || !quiet)
                 });
-                let due = told.sent + timing.repeat_interval <= time;
-                wanted && due && told.open && !self.waiting.contains_key(*id)
+                let due = entry.sent + timing.repeat_interval <= time;
+                wanted && due && entry.open && !self.waiting.contains_key(*id)
             })
         };
         if due_by(now).next().is_none() {
@@ -222,13 +224,13 @@ impl Audience {
         due_by(soon).map(|(id, _)| (id.clone(), Kind::Reminder)).collect()
     }
 
-    /// A batch for each thread in which something is due, with all of that thread's news.
+    /// A batch for each thread in which something is due, with all of that thread's pending notices.
     fn follow_ups(&self, reminders: Batch, timing: Timing, now: Time) -> Vec<Batch> {
-        let thread = |id: &str| self.told.get(id).map(Told::thread);
+        let thread = |id: &str| self.log.get(id).map(LogEntry::thread);
         let mut last_sent: BTreeMap<&str, Time> = BTreeMap::new();
-        for told in self.told.values() {
-            let last = last_sent.entry(told.thread()).or_insert(told.sent);
-            *last = told.sent.max(*last);
+        for entry in self.log.values() {
+            let last = last_sent.entry(entry.thread()).or_insert(entry.sent);
+            *last = entry.sent.max(*last);
         }
         let mut batches: BTreeMap<&str, Batch> = BTreeMap::new();
         for (id, kind) in reminders {
@@ -261,7 +263,7 @@ impl Audience {
         let mut news: Vec<(Kind, Cow<Incident>)> = Vec::new();
         for (id, kind) in batch {
             let present = incidents.get(&id[..]).copied().map(Cow::Borrowed);
-            let incident = present.or_else(|| Some(Cow::Owned(self.told.get(&id)?.remains(&id))));
+            let incident = present.or_else(|| Some(Cow::Owned(self.log.get(&id)?.remains(&id))));
             news.extend(incident.map(|incident| (kind, incident)));
         }
         news.sort_by_key(|(kind, it)| (!it.is_open(), Reverse(it.severity), *kind, it.start));
@@ -269,11 +271,11 @@ impl Audience {
         let mut message = Notification { time: now, ..Notification::default() };
         let mut identity = Vec::new();
         for (kind, incident) in &news {
-            let told = self.told.get(&incident.id);
-            let (count, thread) = told.map_or((0, ""), |told| (told.count, told.thread()));
+            let entry = self.log.get(&incident.id);
+            let (count, thread) = entry.map_or((0, ""), |entry| (entry.count, entry.thread()));
             let (id, start) = (&incident.id, incident.start.unwrap_or_default().0);
             identity.push(format!("{id} {start} {} {count} {thread}", kind.as_str()));
-            add_new(&mut message.threads, told.map_or(&[], |told| &told.threads), MOST_THREADS);
+            add_new(&mut message.threads, entry.map_or(&[], |entry| &entry.threads), MOST_THREADS);
         }
         identity.sort_unstable();
         identity.push(policy.sender.clone());
@@ -285,15 +287,15 @@ impl Audience {
         }
         for (kind, incident) in news {
             self.waiting.remove(&incident.id);
-            let told = self.told.entry(incident.id.clone()).or_default();
-            let changes = if kind == Kind::New { Vec::new() } else { told.changes(&incident) };
-            told.record(&incident, &message.id, now);
+            let entry = self.log.entry(incident.id.clone()).or_default();
+            let changes = if kind == Kind::New { Vec::new() } else { entry.changes(&incident) };
+            entry.record(&incident, &message.id, now);
             let mut incident = incident.into_owned();
             if message.notices.len() >= MOST_DETAILED {
                 incident.timeline = Vec::new();
                 incident.advice.truncate(1);
             }
-            let announcements = told.announcements.clone();
+            let announcements = entry.announcements.clone();
             message.notices.push(Notice { kind, incident, changes, announcements });
         }
         message

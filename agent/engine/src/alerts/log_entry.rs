@@ -1,4 +1,4 @@
-//! What one destination has been told of one incident, and so what would be news to it.
+//! An entry in the notification log: what one destination was last sent of one incident.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ pub(super) const MOST_THREADS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Told {
+pub(super) struct LogEntry {
     pub sent: Time,
     /// How many notices there have been.
     pub count: u64,
@@ -23,7 +23,7 @@ pub(super) struct Told {
     pub threads: Vec<String>,
     pub announcements: Vec<Announcement>,
     pub open: bool,
-    /// It is part of another incident now, and that one's notices speak for it.
+    /// It is part of another incident now, and that one's notices cover it.
     pub absorbed: bool,
     title: String,
     start: Option<Time>,
@@ -38,7 +38,7 @@ pub(super) struct Told {
     pub was_acknowledged: bool,
 }
 
-impl Told {
+impl LogEntry {
     pub fn thread(&self) -> &str {
         self.threads.first().map_or("", String::as_str)
     }
@@ -48,7 +48,7 @@ impl Told {
         let revised = || incident.root_cause != self.root_cause || self.has_spread(incident);
         let has_new_death = self.has_new_death(incident);
         match (self.open, incident.is_open()) {
-            // An acknowledgement came before the news of a death, which must still go out.
+            // An acknowledgement came before a death was sent, and that must still go out.
             (_, false)
                 if has_new_death
                     && incident.silenced_by.is_none()
@@ -56,7 +56,7 @@ impl Told {
             {
                 Some(Kind::Escalated)
             }
-            // Whoever was woken hears of the end, even through a silence.
+            // Whoever was alerted gets the resolution, even through a silence.
             (true, false) => Some(Kind::Resolved),
             _ if incident.silenced_by.is_some() => None,
             _ if incident.severity > self.severity => Some(Kind::Escalated),
@@ -146,8 +146,8 @@ impl Told {
         self.add_hosts(hosts(incident), 0);
     }
 
-    /// Takes over what was told of an incident that has become part of this one.
-    pub fn absorb(&mut self, other: &Told, incident: &Incident) {
+    /// Takes over what was sent of an incident that has become part of this one.
+    pub fn absorb(&mut self, other: &LogEntry, incident: &Incident) {
         if other.root_cause == incident.root_cause {
             self.root_cause.clone_from(&other.root_cause);
         }
@@ -190,7 +190,7 @@ fn keys_of<'a>(deaths: impl Iterator<Item = &'a Death>) -> BTreeSet<u64> {
     deaths.flat_map(|death| &death.keys).copied().collect()
 }
 
-/// Short names, so that learning a host's domain or start code is no news.
+/// Short names, so that learning a host's domain or start code sends no update.
 fn hosts(incident: &Incident) -> BTreeSet<String> {
     incident.servers.iter().map(|server| short_host(server).to_lowercase()).collect()
 }

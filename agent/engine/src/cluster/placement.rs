@@ -1,7 +1,7 @@
 //! What holds now, and whether that is all there is to know.
 //!
-//! Logs show only changes. A server's count is exact if the logs cover its life from when it held
-//! nothing, or a listing gave its regions. The set of servers is whole if a master listed them, or
+//! Logs show only changes. A server's count is exact if the logs cover it from when it held
+//! nothing, or a listing gave its regions. The list of servers is complete if a master listed them, or
 //! its log begins before they registered.
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use regionwatch_patterns::{Time, spoken};
 use super::history::Birth;
 use super::names::is_system_table;
 use super::{Cluster, MAX_REGIONS, MAX_SERVERS, Region, RegionId, ServerId, ServerName, TableId};
-use crate::balance::words::{count, list};
+use crate::words::{count, list};
 
 /// A starting cluster hands out its regions within this time of a server's registration.
 const FIRST_ASSIGNMENT: Duration = Duration::from_mins(10);
@@ -31,7 +31,7 @@ pub struct Placed<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct ServerStatus {
     pub live: bool,
     /// When it went, by its own account or because the cluster carried on without it.
     pub gone: Option<Time>,
@@ -48,30 +48,30 @@ pub struct Standing {
     pub last_loss: Time,
 }
 
-pub struct Picture<'a> {
+pub struct Placement<'a> {
     pub cluster: &'a Cluster,
     pub now: Time,
     /// By server id.
-    pub servers: Vec<Standing>,
+    pub servers: Vec<ServerStatus>,
     pub regions: Vec<Placed<'a>>,
 }
 
 impl Cluster {
-    pub(crate) fn picture(&self, now: Option<Time>) -> Picture<'_> {
+    pub(crate) fn placement(&self, now: Option<Time>) -> Placement<'_> {
         let now = now.unwrap_or(self.latest.max(self.changed));
         let successors = self.successors();
-        let mut servers: Vec<Standing> = (self.servers.iter().zip(self.departures()))
-            .map(|((id, _, server), gone)| Standing {
+        let mut servers: Vec<ServerStatus> = (self.servers.iter().zip(self.lost_times()))
+            .map(|((id, _, server), gone)| ServerStatus {
                 live: server.seen.is_some() && gone.is_none(),
                 gone,
                 successor: successors[id as usize],
 
-                ..Standing::default()
+                ..ServerStatus::default()
             })
             .collect();
         let doubted = self.doubted();
-        for (id, standing) in (0..).zip(&mut servers).filter(|(_, standing)| standing.live) {
-            standing.exact = self.is_listed(id, now) || (!doubted[id as usize] && self.is_born(id));
+        for (id, status) in (0..).zip(&mut servers).filter(|(_, status)| status.live) {
+            status.exact = self.is_listed(id, now) || (!doubted[id as usize] && self.is_born(id));
         }
 
         let mut regions = Vec::with_capacity(self.regions.len());
@@ -81,13 +81,13 @@ impl Cluster {
                 let loser = &mut servers[previous as usize];
                 loser.last_loss = loser.last_loss.max(stay.since);
             }
-            let standing = &mut servers[stay.server as usize];
-            if region.inferred && standing.exact {
+            let status = &mut servers[stay.server as usize];
+            if region.inferred && status.exact {
                 continue;
             }
-            match (standing.gone, region.closed_at()) {
-                (None, None) if standing.live => {
-                    standing.regions += 1;
+            match (status.gone, region.closed_at()) {
+                (None, None) if status.live => {
+                    status.regions += 1;
                     regions.push(Placed {
                         id,
                         region,
@@ -96,16 +96,16 @@ impl Cluster {
                         since: stay.since,
                     });
                 }
-                (None, Some(closed)) => standing.last_loss = standing.last_loss.max(closed),
-                (Some(gone), _) => standing.orphans += u64::from(region.was_on(stay.server, gone)),
+                (None, Some(closed)) => status.last_loss = status.last_loss.max(closed),
+                (Some(gone), _) => status.orphans += u64::from(region.was_on(stay.server, gone)),
                 (None, None) => {}
             }
         }
-        for (id, standing) in (0..).zip(&mut servers).filter(|(_, standing)| standing.live) {
-            standing.unnamed = self.servers[id].counted.saturating_sub(standing.regions);
-            standing.regions += standing.unnamed;
+        for (id, status) in (0..).zip(&mut servers).filter(|(_, status)| status.live) {
+            status.unnamed = self.servers[id].counted.saturating_sub(status.regions);
+            status.regions += status.unnamed;
         }
-        Picture { cluster: self, now, servers, regions }
+        Placement { cluster: self, now, servers, regions }
     }
 
     /// For each server, the next one seen at the same host and port.
@@ -127,29 +127,27 @@ impl Cluster {
     }
 
     /// When each server went. One may vanish without a word: then another takes its address, or
-    /// the cluster stops, or a new master gathers its servers and hears nothing of it.
-    pub(super) fn departures(&self) -> Vec<Option<Time>> {
+    /// the cluster stops, or a new master takes over and it never registers.
+    pub(super) fn lost_times(&self) -> Vec<Option<Time>> {
         let registrations = self.servers.iter().filter_map(|(.., server)| server.registered);
         let last_registration = registrations.map(|(_, last)| last).max();
-        let gathered = self.history.latest_term().filter(|&term| last_registration >= Some(term));
-        let departure =
-            |((_, _, server), successor): ((_, _, &super::Server), Option<ServerId>)| {
-                let Some((first, last)) = server.seen else {
-                    return self.history.last_full_view();
-                };
-                let vouched_for =
-                    server.registered.map(|span| span.1).max(server.listed.map(|_| last));
-                let next = successor.map(|id| &self.servers[id]);
-                let outlived =
-                    |next: &&super::Server| next.gone.is_some() && next.gone <= vouched_for;
-                let replaced =
-                    next.filter(|next| !outlived(next)).and_then(|next| Some(next.seen?.0));
-                let stopped =
-                    self.history.stopped.filter(|&at| first < at && vouched_for < Some(at));
-                let left_behind = gathered.filter(|&term| last < term);
-                [server.gone, replaced, stopped, left_behind].into_iter().flatten().min()
+        let gathered = self
+            .history
+            .latest_term()
+            .filter(|&master_since| last_registration >= Some(master_since));
+        let lost = |((_, _, server), successor): ((_, _, &super::Server), Option<ServerId>)| {
+            let Some((first, last)) = server.seen else {
+                return self.history.last_full_view();
             };
-        self.servers.iter().zip(self.successors()).map(departure).collect()
+            let vouched_for = server.registered.map(|span| span.1).max(server.listed.map(|_| last));
+            let next = successor.map(|id| &self.servers[id]);
+            let outlived = |next: &&super::Server| next.gone.is_some() && next.gone <= vouched_for;
+            let replaced = next.filter(|next| !outlived(next)).and_then(|next| Some(next.seen?.0));
+            let stopped = self.history.stopped.filter(|&at| first < at && vouched_for < Some(at));
+            let left_behind = gathered.filter(|&master_since| last < master_since);
+            [server.gone, replaced, stopped, left_behind].into_iter().flatten().min()
+        };
+        self.servers.iter().zip(self.successors()).map(lost).collect()
     }
 
     fn is_listed(&self, id: ServerId, now: Time) -> bool {
@@ -166,13 +164,13 @@ impl Cluster {
     fn doubted(&self) -> Vec<bool> {
         let mut doubted = vec![false; self.servers.len()];
         let full_view = self.history.last_full_view();
-        for stay in self.strangers.values().filter(|stay| Some(stay.since) >= full_view) {
+        for stay in self.untracked.values().filter(|stay| Some(stay.since) >= full_view) {
             doubted[stay.server as usize] = true;
         }
         doubted
     }
 
-    pub(super) fn has_whole_life(&self, id: ServerId) -> bool {
+    pub(super) fn is_logged_from_start(&self, id: ServerId) -> bool {
         self.is_born(id) && !self.doubted()[id as usize]
     }
 
@@ -199,15 +197,16 @@ impl Cluster {
     pub(super) fn check_totals(&mut self) {
         let Some(totals) = self.balancer.totals else { return };
         let comparable = self.changed <= totals.time && self.regions.len() as u64 >= totals.regions;
-        if self.balancer.totals_agreed.is_none() && comparable && self.picture(None).has_totals() {
+        if self.balancer.totals_agreed.is_none() && comparable && self.placement(None).has_totals()
+        {
             self.balancer.totals_agreed = Some(totals.time);
         }
     }
 }
 
-impl<'a> Picture<'a> {
+impl<'a> Placement<'a> {
     pub fn live(&self) -> impl Iterator<Item = ServerId> {
-        (0..).zip(&self.servers).filter(|(_, standing)| standing.live).map(|(id, _)| id)
+        (0..).zip(&self.servers).filter(|(_, status)| status.live).map(|(id, _)| id)
     }
 
     pub fn name(&self, id: ServerId) -> &'a str {
@@ -235,8 +234,8 @@ impl<'a> Picture<'a> {
     }
 
     pub fn last_change_of_servers(&self) -> Time {
-        let change = |((.., server), standing): ((_, _, &super::Server), &Standing)| {
-            server.seen.map(|(first, _)| standing.gone.unwrap_or(first))
+        let change = |((.., server), status): ((_, _, &super::Server), &ServerStatus)| {
+            server.seen.map(|(first, _)| status.gone.unwrap_or(first))
         };
         self.cluster.servers.iter().zip(&self.servers).filter_map(change).max().unwrap_or(self.now)
     }
@@ -277,7 +276,7 @@ impl<'a> Picture<'a> {
     }
 
     /// When the present master became active, if that is in the logs.
-    pub fn term(&self) -> Option<Time> {
+    pub fn master_since(&self) -> Option<Time> {
         self.cluster.history.latest_term()
     }
 
@@ -289,8 +288,8 @@ impl<'a> Picture<'a> {
     pub fn in_transition(&self) -> (u64, Option<Time>) {
         let cluster = self.cluster;
         // A new master starts afresh, and the balancer looks only when nothing is in transition.
-        let clear = self.term().max(cluster.balancer.last_looked());
-        let pending = || cluster.transits.values().filter(|transit| Some(transit.last) >= clear);
+        let clear = self.master_since().max(cluster.balancer.last_looked());
+        let pending = || cluster.transitions.values().filter(|transit| Some(transit.last) >= clear);
         let roster = cluster.roster.as_ref().filter(|r| cluster.is_current(r.time, self.now));
         let listed = roster.and_then(|roster| roster.in_transition).unwrap_or(0);
         (listed.max(pending().count() as u64), pending().map(|transit| transit.since).min())
@@ -357,7 +356,9 @@ impl<'a> Picture<'a> {
 
     fn gap_in_logs(&self, live: &[ServerId]) -> Option<String> {
         let cluster = self.cluster;
-        if let Some(totals) = cluster.balancer.totals.filter(|t| Some(t.time) >= self.term()) {
+        if let Some(totals) =
+            cluster.balancer.totals.filter(|t| Some(t.time) >= self.master_since())
+        {
             let lived_then = self.servers.iter().filter(|s| s.live || s.gone >= Some(totals.time));
             if totals.regions > cluster.regions.len() as u64
                 || totals.servers > lived_then.count() as u64
@@ -374,7 +375,7 @@ impl<'a> Picture<'a> {
         }
         let all_registered = live.iter().all(|&id| cluster.servers[id].registered.is_some());
         let holds_meta = self.regions.iter().any(|placed| placed.id.is_meta());
-        let is_whole = self.term().is_some()
+        let is_whole = self.master_since().is_some()
             || cluster.history.last_full_view().is_some()
             || (live.len() > 1 && (all_registered || holds_meta));
         (!is_whole).then(|| {

@@ -1,4 +1,4 @@
-//! The edges that a collector knows: when each was heard, and how far its messages have come.
+//! The edges that a collector knows: each one's last heartbeat, and how far its messages have come.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const MOST_NOTICES: usize = 1000;
 /// How long something that happened once stays open, so that it is seen and sent.
 const NOTICE: Duration = Duration::from_secs(15 * 60);
 /// This many silent edges, if they are half of all, have a cause in common.
-const CROWD: usize = 3;
+const MASS_SILENCE: usize = 3;
 const SILENT: &str = "edge-silent";
 /// What every edge says while the broker is in trouble.
 const CANNOT_PUBLISH: &str = "edge-cannot-publish";
@@ -25,7 +25,7 @@ const CANNOT_PUBLISH: &str = "edge-cannot-publish";
 /// What an edge says of itself, every few seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Beat {
+pub struct Heartbeat {
     pub version: String,
     pub interval_ms: u32,
     pub uptime_ms: u64,
@@ -62,7 +62,7 @@ pub struct Timing {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Roll {
+pub struct Registry {
     edges: BTreeMap<String, Edge>,
     /// By signature and node.
     notices: BTreeMap<String, Notice>,
@@ -78,7 +78,7 @@ pub struct Roll {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Edge {
-    beat: Beat,
+    beat: Heartbeat,
     heard: Time,
     is_silent: bool,
     /// The last number of each run, the latest run last.
@@ -92,17 +92,17 @@ struct Notice {
     condition: Condition,
 }
 
-impl Roll {
+impl Registry {
     /// Returns whether the edge has come or gone.
-    pub fn hear(&mut self, node: &str, beat: Beat, now: Time) -> bool {
-        let Some(edge) = self.enrol(node, now) else { return false };
+    pub fn take_heartbeat(&mut self, node: &str, beat: Heartbeat, now: Time) -> bool {
+        let Some(edge) = self.register(node, now) else { return false };
         let has_changed =
             edge.is_silent || edge.beat.leaving != beat.leaving || edge.beat.version.is_empty();
         (edge.beat, edge.heard, edge.is_silent) = (beat, now, false);
         has_changed
     }
 
-    fn enrol(&mut self, node: &str, now: Time) -> Option<&mut Edge> {
+    fn register(&mut self, node: &str, now: Time) -> Option<&mut Edge> {
         if !self.edges.contains_key(node) && self.edges.len() < MOST_EDGES {
             self.edges.insert(node.to_owned(), Edge { heard: now, ..Edge::default() });
         }
@@ -111,7 +111,7 @@ impl Roll {
 
     /// Whether a message is new, and so counts. An edge sends its messages in order.
     pub fn admit(&mut self, node: &str, stamp: Stamp, now: Time) -> bool {
-        let Some(Edge { runs, .. }) = self.enrol(node, now) else {
+        let Some(Edge { runs, .. }) = self.register(node, now) else {
             self.reject(node, &format!("a fleet has at most {MOST_EDGES} edges"), now);
             return false;
         };
@@ -153,9 +153,9 @@ impl Roll {
         self.edges.get(node)?.beat.clock_offset_ms
     }
 
-    /// Takes the result of an exchange with the broker that ended at `now`. Every beat that came
-    /// before it must have been heard.
-    pub fn call(&mut self, broker: Result<(), String>, timing: Timing, now: Time) {
+    /// Takes the result of an exchange with the broker that ended at `now`. Every heartbeat that came
+    /// before it must have been taken.
+    pub fn take_broker_check(&mut self, broker: Result<(), String>, timing: Timing, now: Time) {
         self.notices.retain(|_, notice| now.since(notice.last) < NOTICE);
         if let Err(reason) = broker {
             let since = self.outage.take().map_or(now, |(since, _)| since.min(now));
@@ -169,7 +169,7 @@ impl Roll {
         (self.outage, self.listened) = (None, Some((from, now)));
         for edge in self.edges.values_mut().filter(|edge| !edge.beat.leaving) {
             edge.heard = edge.heard.min(now);
-            edge.is_silent |= now.since(edge.heard.max(from)) >= edge.patience(timing);
+            edge.is_silent |= now.since(edge.heard.max(from)) >= edge.timeout(timing);
         }
         self.edges.retain(|_, edge| {
             !(edge.is_silent || edge.beat.leaving) || now.since(edge.heard) < timing.forget_after
@@ -187,7 +187,7 @@ impl Roll {
         all.extend(self.outage(timing, now).map(|(since, reason)| {
             condition("broker-unreachable", Some(collector), *since, reason.clone())
         }));
-        let crowd = self.silent_crowd();
+        let mass = self.mass_silence();
         let has_settled =
             self.listened.is_some_and(|(from, to)| to.since(from) >= timing.silent_after);
         let mut offsets = Vec::new();
@@ -199,34 +199,35 @@ impl Roll {
             }
             if edge.is_silent {
                 let silent = condition(SILENT, Some(node), edge.heard, last_heard());
-                all.push(Condition { severity: crowd.as_ref().map(|_| Severity::Info), ..silent });
+                all.push(Condition { severity: mass.as_ref().map(|_| Severity::Info), ..silent });
             } else {
                 offsets.extend(edge.beat.clock_offset_ms.map(|offset| (node.as_str(), offset)));
             }
             let own = edge.beat.conditions.iter();
             all.extend(own.filter(|it| has_settled || it.signature != CANNOT_PUBLISH).cloned());
         }
-        all.into_iter().chain(crowd).chain(clock::odd_clocks(&offsets, now)).collect()
+        all.into_iter().chain(mass).chain(clock::odd_clocks(&offsets, now)).collect()
     }
 
-    fn silent_crowd(&self) -> Option<Condition> {
+    fn mass_silence(&self) -> Option<Condition> {
         let expected = self.edges.values().filter(|edge| !edge.beat.leaving).count();
         let silent = || self.edges.iter().filter(|(_, edge)| edge.is_silent);
         let count = silent().count();
         let since = silent().map(|(_, edge)| edge.heard).max()?;
-        (count >= CROWD && count * 2 >= expected).then(|| {
-            let names: Vec<&str> = silent().take(CROWD).map(|(node, _)| node.as_str()).collect();
+        (count >= MASS_SILENCE && count * 2 >= expected).then(|| {
+            let names: Vec<&str> =
+                silent().take(MASS_SILENCE).map(|(node, _)| node.as_str()).collect();
             let reason =
                 format!("{count} of {expected} edges are silent, among them {}.", names.join(", "));
-            let mut crowd = condition("edges-silent", None, since, reason);
-            crowd.fields.set("count", count.to_string());
-            crowd
+            let mut mass = condition("edges-silent", None, since, reason);
+            mass.fields.set("count", count.to_string());
+            mass
         })
     }
 
     /// Where a server was lost and the agent beside it has reported all along, says so: that rules
     /// out the host and its network.
-    pub fn vouch(&self, incidents: &mut [Incident], catalogue: &Catalogue) {
+    pub fn note_live_hosts(&self, incidents: &mut [Incident], catalogue: &Catalogue) {
         let is_departure =
             |id: &str| catalogue.signature(id).is_some_and(|s| s.has(Trait::Departure));
         for incident in incidents.iter_mut().filter(|incident| incident.is_open()) {
@@ -257,7 +258,7 @@ impl Roll {
             state: match () {
                 () if edge.beat.leaving => EdgeState::Stopped,
                 () if edge.is_silent => EdgeState::Silent,
-                () if now.since(edge.heard) < edge.patience(timing) => EdgeState::Reporting,
+                () if now.since(edge.heard) < edge.timeout(timing) => EdgeState::Reporting,
                 () => EdgeState::Unknown,
             },
             last_heard: edge.heard,
@@ -272,7 +273,7 @@ impl Roll {
 
     /// The files and bytes that the edges read between them.
     pub fn input(&self) -> report::Input {
-        let sum = |of: fn(&Beat) -> u64| {
+        let sum = |of: fn(&Heartbeat) -> u64| {
             self.edges.values().fold(0, |sum: u64, edge| sum.saturating_add(of(&edge.beat)))
         };
         let (files, bytes) = (sum(|beat| beat.files), sum(|beat| beat.bytes));
@@ -281,8 +282,8 @@ impl Roll {
 }
 
 impl Edge {
-    /// An edge that is set to beat more slowly than the collector expects is not silent.
-    fn patience(&self, timing: Timing) -> Duration {
+    /// An edge that is set to send heartbeats less often than the collector expects is not silent.
+    fn timeout(&self, timing: Timing) -> Duration {
         timing.silent_after.max(3 * Duration::from_millis(self.beat.interval_ms.into()))
     }
 }

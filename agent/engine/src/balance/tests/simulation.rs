@@ -7,7 +7,8 @@ use std::path::Path;
 use jiff::tz::TimeZone;
 use regionwatch_patterns::{Catalogue, End, Event, EventKind, ReadOptions, Reader, Time};
 
-use crate::cluster::{Assessment, Cluster, RegionName, Settings};
+use crate::balance::{Assessment, Settings};
+use crate::cluster::{Cluster, RegionName};
 use crate::report::{Incident, ServerState};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +21,7 @@ pub enum Dialect {
 
 pub const DIALECTS: [Dialect; 4] = [Dialect::V0_20, Dialect::V0_94, Dialect::V1, Dialect::V2];
 
-pub struct Story {
+pub struct Simulation {
     dialect: Dialect,
     pub now: Time,
     /// The text of each log, by file name.
@@ -36,10 +37,10 @@ pub fn encoded(region: &str) -> String {
     RegionName::parse(region).unwrap().id.to_string()
 }
 
-impl Story {
+impl Simulation {
     /// A master starts, and servers `db1`, `db2`... open that many regions of `orders`.
-    pub fn new(dialect: Dialect, counts: &[usize]) -> Story {
-        let mut story = Story {
+    pub fn new(dialect: Dialect, counts: &[usize]) -> Simulation {
+        let mut sim = Simulation {
             dialect,
             now: Time(1_709_625_600_000),
             files: BTreeMap::new(),
@@ -48,14 +49,14 @@ impl Story {
             homes: BTreeMap::new(),
             made: 0,
         };
-        story.master_starts("m1");
+        sim.master_starts("m1");
         for number in 1..=counts.len() {
-            story.start(&format!("db{number}"));
+            sim.start(&format!("db{number}"));
         }
-        for (server, &count) in story.live.clone().iter().zip(counts) {
-            story.create("orders", count, server);
+        for (server, &count) in sim.live.clone().iter().zip(counts) {
+            sim.create("orders", count, server);
         }
-        story
+        sim
     }
 
     pub fn server(&self, host: &str) -> String {
@@ -266,7 +267,14 @@ impl Story {
     }
 
     pub fn assess_with(&self, incidents: &[Incident], settings: &Settings) -> Assessment {
-        self.cluster().assess(incidents, settings, Some(self.now), None, &Default::default())
+        crate::balance::assess(
+            &self.cluster(),
+            incidents,
+            settings,
+            Some(self.now),
+            None,
+            &Default::default(),
+        )
     }
 }
 
@@ -292,7 +300,7 @@ pub fn read<'a>(files: impl IntoIterator<Item = (&'a String, &'a String)>) -> Cl
 }
 
 pub fn assess(cluster: &Cluster) -> Assessment {
-    cluster.assess(&[], &Settings::default(), None, None, &Default::default())
+    crate::balance::assess(cluster, &[], &Settings::default(), None, None, &Default::default())
 }
 
 /// The regions of each live server.

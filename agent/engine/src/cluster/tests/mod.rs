@@ -1,4 +1,0 @@
-mod coverage;
-pub mod listings;
-mod placement;
-pub mod story;
