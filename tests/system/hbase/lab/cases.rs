@@ -32,7 +32,7 @@ const EVERY: &[Victim] = &[
 /// Those that the steady load depends on.
 const BUSY: &[Victim] =
     &[Active(ZOOKEEPER), Active(NAMENODE), Any(DATANODE), Active(MASTER), Any(REGIONSERVER)];
-/// Those that are left, apart from the NodeManager, whose JVM is out of reach of `jcmd`.
+/// The other roles, apart from the NodeManager, whose JVM is not the process that the lab started.
 const SPARE: &[Victim] = &[Any(JOURNALNODE), Active(ZKFC), Any(RESOURCEMANAGER)];
 /// The fault is done to the host of each.
 const HOSTS: &[Victim] = &[Active(ZOOKEEPER), Active(NAMENODE), Active(MASTER), Any(REGIONSERVER)];

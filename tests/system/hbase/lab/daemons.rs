@@ -89,7 +89,7 @@ impl Daemons {
         eventually(PATIENCE, || self.check_ready(daemon));
     }
 
-    fn check_ready(&self, daemon: Daemon) -> anyhow::Result<()> {
+    pub fn check_ready(&self, daemon: Daemon) -> anyhow::Result<()> {
         let log = std::fs::read(self.site.file(daemon, "log"))?;
         let own = &log[self.started[&daemon.to_string()].offset..];
         ensure!(Regex::new(daemon.role.ready)?.is_match(own), "the {daemon} is not ready");

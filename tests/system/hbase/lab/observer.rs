@@ -18,6 +18,7 @@ use crate::hbase::process::Process;
 use crate::hbase::site::host_name;
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(15);
+const GRACE: Duration = Duration::from_secs(15);
 const ASK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Observer {
@@ -65,6 +66,14 @@ impl Observer {
             None
         });
         Observer { agent, since, sampler, first_incident }
+    }
+
+    /// Gives an agent that has listed no incident yet some more time.
+    pub fn wait_for_incident(&self) {
+        let deadline = Instant::now() + GRACE;
+        while !self.first_incident.thread.is_finished() && Instant::now() < deadline {
+            std::thread::sleep(ASK_EVERY);
+        }
     }
 
     pub fn finish(mut self, site: &Site) -> Observed {

@@ -17,7 +17,7 @@ use super::shape::Shape;
 use super::site::Site;
 use super::stack::Stack;
 use super::trial::Trial;
-use super::truth::Truth;
+use super::truth::{Alert, Truth};
 use crate::hbase::output_of;
 use crate::hbase::record::Scrubber;
 
@@ -63,6 +63,9 @@ impl Run {
         };
         let folder = new_folder(recordings, trial.shape(), case);
         pack(trial.site(), "logs", &folder.join("logs.tar.gz"));
+        if case.alert == Alert::Must {
+            observer.wait_for_incident();
+        }
         let observed = observer.finish(trial.site());
         pack(trial.site(), "jmx", &folder.join("jmx.tar.xz"));
         fs::write(folder.join("truth.json"), serde_json::to_string_pretty(&truth).unwrap() + "\n")

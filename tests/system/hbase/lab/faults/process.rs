@@ -108,7 +108,8 @@ pub fn crash_loop(trial: &mut Trial, victim: Daemon, flaw: Flaw) {
     while Instant::now() < deadline {
         trial.daemons().start(victim, flaw);
         let left = deadline.saturating_duration_since(Instant::now());
-        trial.daemons().exits_within(victim, left.max(Duration::from_secs(15)));
+        let exits = trial.daemons().exits_within(victim, left.max(Duration::from_secs(15)));
+        assert!(exits || trial.daemons().check_ready(victim).is_err(), "the {victim} started");
         sleep(Duration::from_secs(5));
     }
     trial.afterwards(move |daemons| daemons.kill(victim));
