@@ -5,16 +5,17 @@ use std::time::Duration;
 use regionwatch_patterns::{FactKind, Time};
 
 use super::context::{Context, THREAD_SLACK};
-use super::wording::{capitalised, who};
+use super::suppression::Suppression;
+use super::wording::in_a_list;
 use crate::report::Change;
 
 const BEFORE: Duration = Duration::from_secs(30 * 60);
 const MAX_CHANGES: usize = 8;
 
 /// All that the logs show, in time order.
-pub fn all(context: &Context) -> Vec<Change> {
+pub fn all(suppression: &Suppression, context: &Context) -> Vec<Change> {
     let mut changes = Vec::new();
-    let name = |index: usize| capitalised(&who(&context.topology.process_of(index), context));
+    let name = |index: usize| in_a_list(&context.topology.process_of(index), context);
     for (index, instance) in context.instances().all.iter().enumerate() {
         let mut note = |time: Option<Time>, what: &str| {
             changes
@@ -22,8 +23,7 @@ pub fn all(context: &Context) -> Vec<Change> {
         };
         if instance.role.is_server() {
             note(instance.started(), "was started");
-            let is_first = |asked: &Time| instance.exited().is_none_or(|exit| *asked <= exit);
-            note(instance.stop_requested.filter(is_first), "was stopped");
+            note(suppression.stopped_on_purpose(index), "was stopped");
         }
         let said = instance.of_kind(FactKind::Change);
         changes

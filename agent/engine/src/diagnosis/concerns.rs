@@ -114,6 +114,8 @@ fn is_worth_showing(ranking: &Ranking, outages: &[Outage], context: &Context) ->
     // A start that went well is no concern, nor is a server that is about to return.
     let came_up = root.process.instance.is_some_and(|it| context.instance(it).ready.is_some());
     let has_passed = root.suppressed && (came_up || root.has(Trait::Departure) || context.windowed);
+    let asked_to_stop = root.process.instance.and_then(|it| context.instance(it).stop_requested);
+    let is_on_its_way_out = asked_to_stop.is_some() && root.began() >= asked_to_stop;
     let is_part_of = |outage: &Outage| {
         let is_meanwhile = |member: &&Symptom| member.gap_to(root) <= TOGETHER;
         let involves =
@@ -122,6 +124,7 @@ fn is_worth_showing(ranking: &Ranking, outages: &[Outage], context: &Context) ->
     };
     (!context.live || ranking.members.iter().any(is_recent))
         && !has_passed
+        && !is_on_its_way_out
         && root.group.hold.is_none()
         && !outages.iter().any(is_part_of)
 }

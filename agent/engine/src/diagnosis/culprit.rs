@@ -29,7 +29,7 @@ pub struct Blame<'a> {
     pub ground: Ground,
 }
 
-pub fn blame<'a>(root: &Symptom<'a>, ranking: &Ranking<'_, 'a>, context: &Context) -> Blame<'a> {
+pub fn blame<'s, 'a>(root: &'s Symptom<'a>, ranking: &Ranking<'s, 'a>, context: &Context) -> Blame<'a> {
     let own = Blame { process: root.process.clone(), ground: Ground::Own };
     let is_about_calls =
         !root.callees.is_empty() || root.has(Trait::Departure) || root.has(Trait::SharedService);
@@ -37,7 +37,7 @@ pub fn blame<'a>(root: &Symptom<'a>, ranking: &Ranking<'_, 'a>, context: &Contex
     let host = took_its_agent.then(|| Blame { process: root.process.host(), ground: Ground::Own });
     (whole_host(root, ranking, context).or(host))
         .or_else(|| cut_off(ranking).filter(|_| is_about_calls))
-        .or_else(|| callee(root, ranking, context))
+        .or_else(|| callee(ranking.call_in(root)?, ranking, context))
         .unwrap_or(own)
 }
 

@@ -95,7 +95,7 @@ pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> D
     let outages = alarming.iter().zip(&unknown_causes);
     let outages =
         Vec::from_iter(outages.map(|(it, cause)| Outage::new(it, cause.as_ref(), context)));
-    let changes = changes::all(context);
+    let changes = changes::all(&suppression, context);
     let (concerns, leading) = concerns::find(mild, &unknown, &outages, &changes, context);
 
     // What a deliberate stop explains is still shown, as harmless.

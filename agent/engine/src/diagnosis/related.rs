@@ -41,7 +41,7 @@ pub fn sets(
     let roots = (0..symptoms.len()).filter(|at| causes[*at].is_none());
     let related =
         roots.flat_map(|root| linked.related_to(root, index).into_iter().map(move |it| (root, it)));
-    for (a, b) in related.chain(linked.repeats()).chain(linked.failed_starts()) {
+    for (a, b) in related.chain(linked.repeats()).chain(linked.failed_starts()).chain(linked.failed_jobs()) {
         sets.merge(a, b);
     }
     let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -126,6 +126,18 @@ impl Linked<'_, '_> {
                 };
                 pairs.extend(recurring.windows(2).filter(goes_on).map(|pair| (pair[0], pair[1])));
             }
+        }
+        pairs
+    }
+
+    /// Pairs of roots in the tasks of one job that failed: it is one outage, however long it took.
+    fn failed_jobs(&self) -> Vec<(usize, usize)> {
+        let (mut pairs, mut first) = (Vec::new(), BTreeMap::new());
+        for (at, root) in self.symptoms.iter().enumerate().filter(|(at, _)| self.causes[*at].is_none()) {
+            let is_failed = |job: &&String| self.context.memory.tasks.failure_of(job).is_some();
+            // One that names several jobs is the trouble of none of them.
+            let job = root.jobs.first().filter(|_| root.jobs.len() == 1 && !root.is_death());
+            pairs.extend(job.filter(is_failed).map(|job| (*first.entry(job).or_insert(at), at)));
         }
         pairs
     }

@@ -125,7 +125,7 @@ impl<'s, 'a> Suppression<'s, 'a> {
 
     /// An abort runs the shutdown hook too, so only a request that came first counts. An exit
     /// without one has been found a death by now, unless the daemon logs no signals.
-    fn stopped_on_purpose(&self, index: usize) -> Option<Time> {
+    pub fn stopped_on_purpose(&self, index: usize) -> Option<Time> {
         let instance = self.context.instance(index);
         let asked = instance.stop_requested.or(instance.exited())?;
         self.deaths[index]

@@ -96,12 +96,13 @@ impl<'a> Unknown<'a> {
             self.symptoms.iter().filter_map(|it| Some((self.suspicion(it, root, context)?, it)));
         let suspect =
             suspects.min_by_key(|(suspicion, it)| (*suspicion, it.order())).map(|(_, it)| it);
+        let is_a_call = ranking.call_in(root).is_some();
         let says_why = root.exception.is_some() && !root.is_silent_end();
         match suspect {
             Some(suspect) if !says_why || !root.callees.is_empty() => {
                 filed(suspect, true, context).or_else(|| Some(suspect.clone()))
             }
-            _ if root.is_silent_end() || !root.callees.is_empty() => None,
+            _ if root.is_silent_end() || is_a_call => None,
             _ => filed(root, false, context).filter(|it| it.family() != root.family()),
         }
     }

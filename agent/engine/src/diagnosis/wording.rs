@@ -32,12 +32,9 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The shortest name of its host.
 pub fn host(process: &Process, context: &Context) -> Option<String> {
-    let is_bare = |name: &&str| !name.contains(',') || process.machine.is_none();
-    let name = process
-        .name
-        .filter(|name| !is_bare(name))
-        .or(process.machine.as_deref())
-        .or(process.name)?;
+    // Several region servers may share a host, and only their names give their ports.
+    let is_server = |name: &&str| process.role == Daemon::RegionServer && name.contains(',') && !is_localhost(host_of(name));
+    let name = process.name.filter(is_server).or(process.machine.as_deref()).or(process.name)?;
     Some(context.topology.hosts.spoken(name))
 }
 
@@ -60,6 +57,14 @@ pub fn who(process: &Process, context: &Context) -> String {
         }
         (Daemon::ZooKeeper, Some(title), None) => title.into(),
         (_, title, None) => format!("a {}", title.unwrap_or("process")),
+    }
+}
+
+/// As `at_the_start`, for a list in which a host's other daemons may stand beside a region server.
+pub fn in_a_list(process: &Process, context: &Context) -> String {
+    match context.role(process.role).zip(host(process, context)) {
+        Some((role, host)) if role.name == Daemon::RegionServer => capitalised(&format!("{} {host}", role.title)),
+        _ => at_the_start(process, context),
     }
 }
 
@@ -154,7 +159,7 @@ impl Symptom<'_> {
             time: self.shown_start(),
             last: group.last,
             server: server_of(&self.process),
-            who: at_the_start(&self.process, context),
+            who: in_a_list(&self.process, context),
             signature: self.signature.id.clone(),
             family: self.family().to_owned(),
             severity: group.severity,
