@@ -158,8 +158,12 @@ impl Model {
         self.report.time.max(last_poll).unwrap_or_default()
     }
 
+    pub fn is_concern(&self, incident: &Incident) -> bool {
+        self.report.concerns.iter().any(|concern| std::ptr::eq(concern, incident))
+    }
+
     pub fn incident(&self, id: &str) -> Option<&Incident> {
-        self.report.incidents.iter().find(|incident| incident.answers_to(id))
+        self.report.incidents.iter().chain(&self.report.concerns).find(|it| it.answers_to(id))
     }
 
     /// The server of that name or, failing that, its successor or the one on that host.

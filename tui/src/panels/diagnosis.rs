@@ -37,7 +37,13 @@ impl<'a> Document<'a> {
     }
 
     pub fn whole(self) -> Self {
-        self.headline().explanation().advice().timeline(LONGEST_TIMELINE).load().evidence()
+        self.headline()
+            .explanation()
+            .advice()
+            .changes()
+            .timeline(LONGEST_TIMELINE)
+            .load()
+            .evidence()
     }
 
     fn section(&mut self, title: &str) {
@@ -92,7 +98,7 @@ impl<'a> Document<'a> {
         self
     }
 
-    /// One lane a step, on a common time axis, from cause to effect.
+    /// One lane a step, on a common time axis, in time order.
     pub fn timeline(mut self, most: usize) -> Self {
         let (incident, model) = (self.incident, self.model);
         let steps = &incident.timeline[..incident.timeline.len().min(most)];
@@ -102,7 +108,12 @@ impl<'a> Document<'a> {
         self.section("Cause to effect");
         let times = steps.iter().flat_map(|step| [step.time, step.last]).flatten();
         let axis = times.clone().min().zip(times.max()).filter(|(start, end)| start < end);
-        let host = |step: &Step| step.server.as_ref().map_or("".into(), |s| model.names.label(s));
+        let host = |step: &Step| match &step.server {
+            Some(server) if step.who.is_empty() || server.contains(',') => {
+                model.names.label(server)
+            }
+            _ => step.who.clone(),
+        };
         let host_width = text::widest(steps.iter().map(host)).min(20);
         let is_long = axis.is_some_and(|(start, end)| end.since(start).as_secs() > 20 * 3600);
         let time =
@@ -151,7 +162,30 @@ impl<'a> Document<'a> {
             title.push_span(span(format!("  {}", chain(self.incident)), PLAIN));
             title.push_span(span(format!("  {confidence} confidence"), MUTED));
         }
-        self.rows.extend(wrap(&self.incident.explanation, PLAIN, self.width));
+        let (incident, width) = (self.incident, self.width);
+        let mut part = |label: &str, words: &str, style| {
+            self.rows.extend(hanging(span(left(label, 8), MUTED), words, style, width));
+        };
+        incident.culprit.iter().for_each(|culprit| part("Culprit", &culprit.to_string(), BOLD));
+        if !incident.impact.summary.is_empty() {
+            part("Impact", &incident.impact.summary, PLAIN);
+        }
+        incident.reason.iter().for_each(|reason| part("Reason", &reason.text, PLAIN));
+        for other in &incident.alternatives {
+            part("Or", &format!("{}. {}", other.culprit, other.why), MUTED);
+        }
+        self.rows.extend(wrap(&incident.explanation, PLAIN, width));
+        self
+    }
+
+    pub fn changes(mut self) -> Self {
+        if !self.incident.changes.is_empty() {
+            self.section("Just before");
+        }
+        for change in &self.incident.changes {
+            let time = span(left(&self.model.clock(Some(change.time)), 9), MUTED);
+            self.rows.extend(hanging(time, &change.text, PLAIN, self.width));
+        }
         self
     }
 
@@ -261,7 +295,8 @@ pub fn brief(incident: &Incident, area: Rect) -> Vec<Row> {
         hanging(span(left(label, 6), HEADING), words, style, width - 2)
     };
     let evidence = incident.timeline.iter().flat_map(|step| &step.evidence).next();
-    let quoted = evidence.map(|evidence| message(&evidence.text));
+    let reason = incident.reason.as_ref().map(|reason| reason.text.as_str());
+    let quoted = reason.or(evidence.map(|evidence| message(&evidence.text)));
     let mut parts = [
         part("Why", &incident.explanation, PLAIN),
         incident.advice.first().map_or(Vec::new(), |advice| part("Do", advice, PLAIN)),

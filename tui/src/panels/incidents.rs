@@ -68,6 +68,8 @@ pub fn line(incident: &Incident, model: &Model, time_width: usize, width: usize)
     let is_past = !incident.is_open() && !model.at_rest();
     let (mark, style) = if is_past { ("✓", MUTED) } else { theme::severity(incident.severity) };
     let word = if incident.severity == Severity::Critical { "CRIT" } else { "WARN" };
+    let (mark, style, word) =
+        if model.is_concern(incident) { ("·", MUTED, "note") } else { (mark, style, word) };
     let flag = match (&incident.acknowledged, &incident.silenced_by) {
         _ if is_past => " resolved",
         (Some(_), Some(_)) => " acked, silenced",

@@ -22,6 +22,9 @@ pub fn key(key: Key, incident: &Incident, model: &Model) -> Option<Action> {
         Key::Char('a' | 's') if model.at_rest() => {
             Some(Action::problem("A scan sends no alerts, so there are none to stop."))
         }
+        Key::Char('a' | 's') if model.is_concern(incident) => {
+            Some(Action::done("This is only a concern, and sends no alerts."))
+        }
         Key::Char('a') => Some(acknowledge(incident, model)),
         Key::Char('s') => Some(silence(incident, model)),
         _ => None,

@@ -31,7 +31,7 @@ impl Incidents {
             (incident.is_open() || !self.only_open)
                 && text::matches(&self.search, own.into_iter().chain(named))
         };
-        model.report.incidents.iter().filter(wanted).collect()
+        model.report.incidents.iter().chain(&model.report.concerns).filter(wanted).collect()
     }
 }
 
@@ -43,7 +43,7 @@ impl View for Incidents {
         title.push_span(super::searched(&self.search));
         let Some(selected) = self.cursor.selected(&list) else {
             let inside = text::panel(buffer, area, "Incidents", title);
-            return match model.report.incidents.is_empty() {
+            return match has_none(model) {
                 true => draw_none(buffer, inside, model),
                 false => text::empty(buffer, inside, "No incident matches.", "Esc lists them all."),
             };
@@ -77,7 +77,7 @@ impl View for Incidents {
     }
 
     fn hints(&self, model: &Model) -> Vec<Hint> {
-        if model.report.incidents.is_empty() {
+        if has_none(model) {
             return vec![("Tab", "views")];
         }
         let mut hints = vec![("Enter", "open"), ("/", "search")];
@@ -91,4 +91,7 @@ impl View for Incidents {
             self.search = search;
         }
     }
+}
+fn has_none(model: &Model) -> bool {
+    model.report.incidents.is_empty() && model.report.concerns.is_empty()
 }

@@ -292,7 +292,7 @@ impl Receiver {
             entry.record(&incident, &message.id, now);
             let mut incident = incident.into_owned();
             if message.notices.len() >= MOST_DETAILED {
-                incident.timeline = Vec::new();
+                (incident.timeline, incident.changes) = (Vec::new(), Vec::new());
                 incident.advice.truncate(1);
             }
             let announcements = entry.announcements.clone();

@@ -29,7 +29,11 @@ pub struct Blame<'a> {
     pub ground: Ground,
 }
 
-pub fn blame<'s, 'a>(root: &'s Symptom<'a>, ranking: &Ranking<'s, 'a>, context: &Context) -> Blame<'a> {
+pub fn blame<'s, 'a>(
+    root: &'s Symptom<'a>,
+    ranking: &Ranking<'s, 'a>,
+    context: &Context,
+) -> Blame<'a> {
     let own = Blame { process: root.process.clone(), ground: Ground::Own };
     let is_about_calls =
         !root.callees.is_empty() || root.has(Trait::Departure) || root.has(Trait::SharedService);

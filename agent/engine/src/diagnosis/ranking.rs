@@ -125,7 +125,9 @@ impl<'s, 'a> Ranking<'s, 'a> {
     /// The failed call that `root` is, or that its record gives as the cause.
     pub fn call_in(&self, root: &'s Symptom<'a>) -> Option<&'s Symptom<'a>> {
         let leaves_it_open = root.is_vague() || root.has(Trait::SharedService);
-        let is_inside = |it: &&Symptom| leaves_it_open && (root.is_in_record_of(it) || it.is_in_record_of(root));
+        let is_inside = |it: &&Symptom| {
+            leaves_it_open && (root.is_in_record_of(it) || it.is_in_record_of(root))
+        };
         let inside = self.members.iter().copied().filter(is_inside);
         [root].into_iter().chain(inside).find(|it| !it.callees.is_empty())
     }

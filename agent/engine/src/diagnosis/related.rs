@@ -41,7 +41,9 @@ pub fn sets(
     let roots = (0..symptoms.len()).filter(|at| causes[*at].is_none());
     let related =
         roots.flat_map(|root| linked.related_to(root, index).into_iter().map(move |it| (root, it)));
-    for (a, b) in related.chain(linked.repeats()).chain(linked.failed_starts()).chain(linked.failed_jobs()) {
+    for (a, b) in
+        related.chain(linked.repeats()).chain(linked.failed_starts()).chain(linked.failed_jobs())
+    {
         sets.merge(a, b);
     }
     let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -133,7 +135,9 @@ impl Linked<'_, '_> {
     /// Pairs of roots in the tasks of one job that failed: it is one outage, however long it took.
     fn failed_jobs(&self) -> Vec<(usize, usize)> {
         let (mut pairs, mut first) = (Vec::new(), BTreeMap::new());
-        for (at, root) in self.symptoms.iter().enumerate().filter(|(at, _)| self.causes[*at].is_none()) {
+        for (at, root) in
+            self.symptoms.iter().enumerate().filter(|(at, _)| self.causes[*at].is_none())
+        {
             let is_failed = |job: &&String| self.context.memory.tasks.failure_of(job).is_some();
             // One that names several jobs is the trouble of none of them.
             let job = root.jobs.first().filter(|_| root.jobs.len() == 1 && !root.is_death());

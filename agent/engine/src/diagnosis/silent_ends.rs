@@ -41,7 +41,10 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     }
     let mut expiries: BTreeMap<usize, Vec<&Evidence>> = BTreeMap::new();
     for (stream, opened, expiry) in context.memory.sessions.expiries() {
-        if let Some(owner) = context.instances().in_stream(stream, opened) {
+        // A tool that logs to the daemon's file leaves its session to expire too.
+        let is_from_its_start = |owner: &usize| Some(opened) <= context.instance(*owner).ready;
+        if let Some(owner) = context.instances().in_stream(stream, opened).filter(is_from_its_start)
+        {
             expiries.entry(owner).or_default().push(expiry);
         }
     }

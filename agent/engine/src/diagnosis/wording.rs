@@ -33,7 +33,9 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The shortest name of its host.
 pub fn host(process: &Process, context: &Context) -> Option<String> {
     // Several region servers may share a host, and only their names give their ports.
-    let is_server = |name: &&str| process.role == Daemon::RegionServer && name.contains(',') && !is_localhost(host_of(name));
+    let is_server = |name: &&str| {
+        process.role == Daemon::RegionServer && name.contains(',') && !is_localhost(host_of(name))
+    };
     let name = process.name.filter(is_server).or(process.machine.as_deref()).or(process.name)?;
     Some(context.topology.hosts.spoken(name))
 }
@@ -63,7 +65,9 @@ pub fn who(process: &Process, context: &Context) -> String {
 /// As `at_the_start`, for a list in which a host's other daemons may stand beside a region server.
 pub fn in_a_list(process: &Process, context: &Context) -> String {
     match context.role(process.role).zip(host(process, context)) {
-        Some((role, host)) if role.name == Daemon::RegionServer => capitalised(&format!("{} {host}", role.title)),
+        Some((role, host)) if role.name == Daemon::RegionServer => {
+            capitalised(&format!("{} {host}", role.title))
+        }
         _ => at_the_start(process, context),
     }
 }

@@ -4,7 +4,9 @@ mod causes;
 mod deaths;
 mod fleet;
 mod lifetime;
+mod outages;
 mod quiet;
+mod unknown;
 mod unspoken;
 
 use std::path::Path;
@@ -77,6 +79,27 @@ impl Logs {
             seconds + 5,
             &format!("INFO  [rs] regionserver.HRegionServer: Serving as {name}, RpcServer on x"),
         )
+    }
+
+    /// A Hadoop daemon starts, and listens five seconds later. `address` is its last number.
+    fn boots(&mut self, daemon: &str, host: &str, address: u8, seconds: i64) -> &mut Logs {
+        self.banner(daemon, host, address, seconds);
+        let up = match daemon {
+            "datanode" => "Block pool BP-1 successfully registered with NN",
+            _ => "IPC Server listener on 7000: starting",
+        };
+        self.log(daemon, host, seconds + 5, &format!("INFO org.apache.hadoop.ipc.Server: {up}"))
+    }
+
+    fn banner(&mut self, daemon: &str, host: &str, address: u8, seconds: i64) -> &mut Logs {
+        self.log(daemon, host, seconds, &format!(
+            "INFO a.Main: STARTUP_MSG: \nSTARTUP_MSG: Starting {daemon}\nSTARTUP_MSG:   host = {host}.example.com/192.0.2.{address}"
+        ));
+        self.log(daemon, host, seconds, "INFO a.Main: registered UNIX signal handlers for [TERM]")
+    }
+
+    fn shuts_down(&mut self, daemon: &str, host: &str, seconds: i64) -> &mut Logs {
+        self.log(daemon, host, seconds, "INFO a.Main: SHUTDOWN_MSG: \nSHUTDOWN_MSG: Shutting down")
     }
 
     fn ticks(&mut self, host: &str, seconds: i64) -> &mut Logs {
@@ -181,4 +204,14 @@ fn only(mut report: Report) -> Incident {
 fn assert_says(incident: &Incident, wanted: &str) {
     let all = format!("{} {}", incident.explanation, incident.advice.join(" "));
     assert!(all.contains(wanted), "`{wanted}` is missing from: {all}");
+}
+
+/// Its culprit's role and short host name.
+fn culprit(incident: &Incident) -> String {
+    let culprit = incident.culprit.clone().unwrap_or_default();
+    format!("{} {}", culprit.role, culprit.host.unwrap_or_default().replace(".example.com", ""))
+}
+
+fn reason(incident: &Incident) -> &str {
+    incident.reason.as_ref().map_or("", |reason| &reason.text)
 }

@@ -128,7 +128,18 @@ impl Page<'_> {
         }
         self.blocks.push(Block::Small(self.facts(incident)));
         self.say(notice.changes.join(" "));
+        if !incident.impact.summary.is_empty() {
+            self.say(format!("Impact: {}.", incident.impact.summary));
+        }
+        if let Some(reason) = &incident.reason {
+            self.heading("Reason");
+            self.blocks.push(Block::Quote { source: place(reason), text: reason.text.clone() });
+        }
         self.say(incident.explanation.clone());
+        for other in &incident.alternatives {
+            self.blocks
+                .push(Block::Small(format!("Less likely: {}. {}", other.culprit, other.why)));
+        }
         if !incident.advice.is_empty() {
             self.heading(if incident.is_open() {
                 "Next step"
@@ -145,6 +156,10 @@ impl Page<'_> {
             self.say(if known.is_empty() { unknown.into() } else { known.join(" ") });
         }
         self.heading("Timeline");
+        for change in &incident.changes {
+            let event = Block::Event { time: self.clock(change.time), text: change.text.clone() };
+            self.blocks.push(event);
+        }
         incident.timeline.iter().for_each(|step| self.step(step));
         let id = &incident.id;
         self.blocks.push(Block::Small(match &incident.acknowledged {
@@ -172,18 +187,22 @@ impl Page<'_> {
             1..=4 => facts.push(format!("On {}.", hosts.join(", "))),
             count => facts.push(format!("On {} and {} more.", hosts[..3].join(", "), count - 3)),
         }
+        facts.extend(incident.culprit.iter().map(|culprit| format!("Culprit: {culprit}.")));
         let doubt = if incident.confidence == Confidence::Low { ", uncertain" } else { "" };
         facts.push(format!("Cause: {}{doubt}.", incident.root_cause));
         facts.join(" ")
     }
 
+    fn clock(&self, time: Time) -> String {
+        let is_today = time.format(self.zone, "%F") == self.raised.format(self.zone, "%F");
+        time.format(self.zone, if is_today { "%H:%M:%S" } else { "%b %-d %H:%M:%S" })
+    }
+
     fn step(&mut self, step: &Step) {
-        let day = |time: Time| time.format(self.zone, "%F");
-        let time = step.time.map_or_else(String::new, |time| {
-            let today = day(time) == day(self.raised);
-            time.format(self.zone, if today { "%H:%M:%S" } else { "%b %-d %H:%M:%S" })
-        });
-        let host = step.server.as_deref().map(short_host);
+        let time = step.time.map(|time| self.clock(time)).unwrap_or_default();
+        // Mail that waited through an upgrade has no `who`.
+        let who = Some(&*step.who).filter(|who| !who.is_empty());
+        let host = who.or(step.server.as_deref().map(short_host));
         let host = host.map(|host| format!("{host} ")).unwrap_or_default();
         let count =
             if step.count > 1 { format!(" ({} records)", step.count) } else { String::new() };
@@ -192,15 +211,19 @@ impl Page<'_> {
     }
 }
 
-fn quote(evidence: &Evidence) -> Block {
+fn place(evidence: &Evidence) -> String {
     let node = evidence.node.as_ref().map(|node| format!("{node}:")).unwrap_or_default();
     let line = if evidence.line > 0 { format!(":{}", evidence.line) } else { String::new() };
+    format!("{node}{}{line}", evidence.file)
+}
+
+fn quote(evidence: &Evidence) -> Block {
     let mut lines: Vec<&str> = evidence.text.lines().take(EVIDENCE_LINES + 1).collect();
     if let Some(beyond) = lines.get_mut(EVIDENCE_LINES) {
         *beyond = "...";
     }
     let text = clip(&lines.join("\n"), EVIDENCE_CHARACTERS);
-    Block::Quote { source: format!("{node}{}{line}", evidence.file), text }
+    Block::Quote { source: place(evidence), text }
 }
 
 fn tone(notice: &Notice) -> Tone {

@@ -1,0 +1,93 @@
+//! Records that no signature knows: as causes, as concerns and as noise.
+
+use super::*;
+
+const NOISE: &str =
+    "ERROR [export] audit.Exporter: Batch 7 was rejected\norg.example.SinkException: no room in 12";
+const CAUSE: &str = "ERROR [keys] crypto.KeyCache: Could not roll key 9\norg.example.VaultException: the vault is sealed";
+
+#[test]
+fn the_new_error_before_an_abort_is_its_reason_and_the_routine_one_is_not() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0);
+    for minute in 1..60 {
+        logs.rs("rs1", 60 * minute - 30, NOISE);
+    }
+    let mut unexplained = logs.clone();
+    let incident = logs.rs("rs1", 3515, CAUSE).aborts("rs1", 3520, "Unhandled").incident();
+    assert_eq!(
+        reason(&incident),
+        "Could not roll key 9\norg.example.VaultException: the vault is sealed"
+    );
+    assert_eq!(culprit(&incident), "regionserver rs1");
+    let incident = unexplained.aborts("rs1", 3520, "Unhandled").incident();
+    assert!(reason(&incident).contains("ABORTING"), "{}", reason(&incident));
+}
+
+#[test]
+fn one_fatal_record_is_an_incident_in_any_layout_and_from_any_file() {
+    for head in ["2024-03-05 10:00:00,000 FATAL", "FATAL"] {
+        let text = format!(
+            "{head} [main] namenode.Vault: Cannot go on\norg.example.VaultException: sealed"
+        );
+        let incident = Logs::default().raw("pasted.txt", &text).incident();
+        assert_eq!(culprit(&incident), "namenode ");
+        assert_eq!(reason(&incident), "Cannot go on\norg.example.VaultException: sealed");
+    }
+}
+
+#[test]
+fn an_unknown_cause_is_filed_by_its_exception() {
+    let mut logs = Logs::default();
+    logs.banner("namenode", "nn1", 5, 0);
+    logs.log(
+        "namenode",
+        "nn1",
+        2,
+        "ERROR a.Vault: Bad size\njava.lang.IllegalArgumentException: 7 furlongs",
+    );
+    assert_eq!(logs.shuts_down("namenode", "nn1", 2).incident().root_cause, "misconfiguration");
+}
+
+#[test]
+fn an_error_below_every_threshold_is_a_concern() {
+    let mut logs = Logs::default();
+    let report =
+        logs.rs("rs1", 0, "WARN  [a] audit.Exporter: Export is late").rs("rs1", 9, CAUSE).report();
+    assert_eq!((report.incidents.len(), report.concerns.len()), (0, 1));
+    assert!(reason(&report.concerns[0]).ends_with("the vault is sealed"));
+}
+
+#[test]
+fn an_error_that_goes_on_for_hours_pages_only_if_it_is_new() {
+    let story = |from_minute: i64| {
+        let mut logs = Logs::default();
+        logs.starts("rs1", &server("rs1"), 0);
+        for minute in from_minute..300 {
+            logs.rs("rs1", 60 * minute + 10, NOISE);
+        }
+        logs.report()
+    };
+    assert!(only(story(120)).is_open());
+    let noisy = story(0);
+    assert_eq!((noisy.incidents.len(), noisy.concerns.len()), (0, 1));
+}
+
+#[test]
+fn a_storm_of_distinct_templates_is_bounded_and_spares_the_cause() {
+    let mut logs = Logs::default();
+    logs.rs("rs1", 0, CAUSE).aborts("rs1", 5, "Unhandled");
+    for number in 0..6000u32 {
+        let word =
+            String::from_iter(number.to_string().bytes().map(|digit| char::from(digit + 49)));
+        logs.rs(
+            "rs2",
+            10 + i64::from(number),
+            &format!("WARN  [a] audit.Exporter: Export {word} is late"),
+        );
+    }
+    let mut engine = engine();
+    logs.feed(&mut engine);
+    assert!(serde_json::to_string(engine.state()).unwrap().len() < 2 << 20);
+    assert!(reason(&only(engine.report(None))).ends_with("the vault is sealed"));
+}
