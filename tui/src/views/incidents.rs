@@ -92,6 +92,7 @@ impl View for Incidents {
         }
     }
 }
+
 fn has_none(model: &Model) -> bool {
     model.report.incidents.is_empty() && model.report.concerns.is_empty()
 }
