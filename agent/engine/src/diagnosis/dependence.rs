@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use regionwatch_patterns::{Confidence, Daemon, Join, Level, Role, Severity, Time, Trait};
+use regionwatch_patterns::{Blames, Confidence, Daemon, Join, Level, Role, Severity, Time, Trait};
 
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::links::follows_restart;
@@ -86,7 +86,7 @@ fn fails_within(callee: &Callee, from: Time, until: Time) -> bool {
     callee.streaks.is_empty() || callee.streaks.iter().any(overlaps)
 }
 
-/// A time in which a process did not serve: it was dead, stood still, or refused all work.
+/// A time in which a process did not serve: it was dead, stood still, or lacked what it needs.
 pub struct Absence<'s, 'a> {
     pub index: usize,
     symptom: &'s Symptom<'a>,
@@ -103,7 +103,16 @@ impl<'s, 'a> Absence<'s, 'a> {
     pub fn of(index: usize, symptom: &'s Symptom<'a>, context: &'s Context) -> Option<Self> {
         let is_pause = symptom.has(Trait::HostWide) && symptom.group.severity > Severity::Info;
         let is_lasting = symptom.is_death() && !symptom.suppressed || symptom.has(Trait::Lasting);
-        let role = context.role(symptom.process.role).filter(|_| is_pause || is_lasting)?;
+        let role = context.role(symptom.process.role)?;
+        // What its callers log of it, it may log too. That is no fault of its own.
+        let is_crippled = symptom.alarming
+            && symptom.group.severity == Severity::Critical
+            && symptom.signature.blames.is_none()
+            && !symptom.is_vague()
+            && !role.effects.holds(symptom.signature);
+        if !(is_pause || is_lasting || is_crippled) {
+            return None;
+        }
         let (from, last) = symptom.span?;
         let until = match is_lasting {
             true => recovery::end_of(symptom, recovery::QUIET, context).unwrap_or(Time(i64::MAX)),
@@ -145,14 +154,32 @@ impl<'s, 'a> Absence<'s, 'a> {
             return Some((Join::Peer, Confidence::Medium));
         }
         let role = effect.process.role;
+        // A server knows its clients only by their address and a passing port.
+        let is_its_client = |it: &Callee| {
+            it.process.role == Daemon::Unknown
+                && it.process.shares_machine(absent)
+                && fails_within(
+                    it,
+                    self.from,
+                    self.until.min(self.symptom.span.map_or(self.from, |it| it.1)) + DYING,
+                )
+        };
+        if effect.callees.iter().any(is_its_client) {
+            return Some((Join::Peer, Confidence::Medium));
+        }
+        let is_nameless_call = effect.signature.blames == Some(Blames::Peer);
         let blames_another = effect
             .callees
             .iter()
             .any(|it| it.process.role.is_server() && it.process.machine.is_some());
         let is_dependent = (self.role.callers.contains(&role) || role == Daemon::Unknown)
-            && (self.role.effects.holds(effect.signature) || effect.is_unknown())
+            && (self.role.effects.holds(effect.signature)
+                || effect.is_unknown()
+                || is_nameless_call)
             && !effect.is_silent_end()
-            && (self.role.single || effect.alarming)
+            && (self.role.single
+                || effect.alarming
+                || effect.group.severity > Severity::Info && !effect.has(Trait::Symptom))
             && (!blames_another
                 || self.role.single
                     && effect

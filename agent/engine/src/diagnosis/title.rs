@@ -33,7 +33,9 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
     };
     let subject = own_end
         .map_or(culprit, |end| if end.process.machine.is_some() { &end.process } else { culprit });
-    let title = format!("{} {what}", at_the_start(subject, context));
+    let is_inferred_host = matches!(outage.blame.ground, Ground::Daemons(_) | Ground::CutOff(_));
+    let host = if is_inferred_host { "Host " } else { "" };
+    let title = format!("{host}{} {what}", at_the_start(subject, context));
     match largest_effect(outage, own_end, lost, impact) {
         Some(effect) => format!("{title}; {effect}"),
         None => title,
@@ -76,9 +78,16 @@ fn largest_effect(
     let (context, root, ground) = (outage.context, outage.root, outage.blame.ground);
     let is_elsewhere = |it: &Symptom| match ground {
         Ground::Own => !it.process.is(&root.process),
-        _ => !it.is_silent_end(),
+        _ => it.is_last_words() || !it.process.shares_machine(&outage.blame.process),
     };
-    let said = |it: &Symptom| format!("{} {}", who(&it.process, context), it.title(context));
+    let said = |it: &Symptom| match it.process.role {
+        Daemon::RegionServer
+            if it.is_death() && it.process.shares_machine(&outage.blame.process) =>
+        {
+            format!("the region server there {}", it.title(context))
+        }
+        _ => format!("{} {}", who(&it.process, context), it.title(context)),
+    };
     if lost.servers.len() > 1 {
         let verb =
             if lost.servers.iter().all(|it| it.is_last_words()) { "aborted" } else { "went down" };
