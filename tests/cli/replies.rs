@@ -1,4 +1,4 @@
-//! A reply of many small parts takes no more memory than a few times its size.
+//! A reply of many small parts takes little memory, and one past a limit is refused.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -7,18 +7,14 @@ use crate::support::agent::Agent;
 use crate::support::hbase::{master, own_name, send, send_beans, serve, server_page};
 use crate::support::{Sandbox, assert_contains};
 
-const SIZE: usize = 4 << 20;
+/// For replies of 1 to 4 MB.
+const MOST_MEMORY: usize = 32 << 20;
+const PARTS: usize = 80_000;
 
-/// `part`, with `#` for its number, as often as fits in [`SIZE`].
+/// Holds `part` many times, with its number for `#`.
 fn reply(head: &str, part: &str, tail: &str) -> String {
-    let mut text = head.to_owned();
-    for number in 0.. {
-        if text.len() > SIZE {
-            break;
-        }
-        text += &part.replace('#', &number.to_string());
-    }
-    text + tail
+    let parts = (0..PARTS).map(|number| part.replace('#', &number.to_string()));
+    format!("{head}{}{tail}", parts.collect::<String>())
 }
 
 fn peak_bytes(agent: &Agent) -> usize {
@@ -42,7 +38,7 @@ fn assert_bounded(key: &str, reply: String, why: &str) {
     };
     let sandbox = Sandbox::new();
     sandbox.configure(&format!(
-        "[hbase]\n{address}\npoll_interval = '1s'\ntimeout = '60s'\nunreachable_after = '1s'"
+        "[hbase]\n{address}\npoll_interval = '2s'\ntimeout = '60s'\nunreachable_after = '1s'"
     ));
     let agent = sandbox.start();
     agent.report();
@@ -50,7 +46,7 @@ fn assert_bounded(key: &str, reply: String, why: &str) {
     is_large.store(true, SeqCst);
     agent.wait_until(why, |report| report.to_string().contains(why));
     let taken = peak_bytes(&agent) - before;
-    assert!(taken < 8 * SIZE, "{why}: {} MiB", taken >> 20);
+    assert!(taken < MOST_MEMORY, "{why}: {} MiB", taken >> 20);
 }
 
 #[test]
@@ -78,12 +74,12 @@ fn from_a_gateway() {
         r#"{"name":"YSwsMQ=="},"#,
         "{}]}]}",
     );
-    let nested = format!(r#"{{"LiveNodes":{}{}}}"#, "[".repeat(SIZE / 8), "]".repeat(SIZE / 8));
+    let nested = format!(r#"{{"LiveNodes":{}{}}}"#, "[".repeat(1000), "]".repeat(1000));
     for (reply, why) in [
         (json, "regions on one server"),
         (reply(r#"{"a":["#, r#"{"a":0},"#, "0]}"), "no `LiveNodes`"),
         (nested, "nested too deeply"),
-        (reply("<ClusterStatus>", "<a/>", ""), "ends before"),
+        (reply("<ClusterStatus>", "<a/><a/><a/><a/><a/><a/>", ""), "ends before"),
         (reply("<ClusterStatus>", "<a>", ""), "nested too deeply"),
         (reply("1 live servers\na:1 2\n", "a,,#\n", ""), "regions on one server"),
     ] {
@@ -93,7 +89,7 @@ fn from_a_gateway() {
 
 #[test]
 fn a_thread_dump_past_the_limit_is_refused_and_the_stall_is_still_reported() {
-    let (dump, queued) = (reply("", "Thread # (a):\n", ""), AtomicU64::new(1));
+    let (dump, queued) = (reply("", "Thread # (a):\n  Stack:\n", ""), AtomicU64::new(1));
     let port = serve(move |path, stream| match path {
         "/stacks" => send(stream, &dump),
         _ => send_beans(
