@@ -20,8 +20,6 @@ const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
 const SLICE: usize = 10_000_000;
 const RUNS: usize = 11;
-/// In an even round, the slowest scan on one core takes at most this much of the quickest's time.
-const EVEN: f64 = 1.15;
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -58,9 +56,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     let largest = fs::read(largest.context("there is a file")?)?;
     fs::write(at("slice.log"), &largest.repeat(SLICE.div_ceil(largest.len()))[..SLICE])?;
 
-    let scan = |cores: &str, input: &str| {
-        line(&[&"taskset", &"-c", &cores, &binary, &"scan", &"--json", &at(input)])
-    };
+    let scan = |input: &str| line(&[&binary, &"scan", &"--json", &at(input)]);
     let rg = |input: &str| {
         line(&[
             &"rg",
@@ -74,45 +70,34 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
             &at(input),
         ])
     };
-    // On a shared machine two cores are not always worth twice one. Two scans that share nothing
-    // show the best ratio that there was to be had.
-    let twice = r#"taskset -c 0 "$@" & taskset -c 1 "$@" && wait $!"#;
-    let pair =
-        |input: &str| line(&[&"sh", &"-c", &twice, &"sh", &binary, &"scan", &"--json", &at(input)]);
     println!(
-        "Medians of {RUNS} runs, taken in turn. Real logs: {} MB.\n",
-        all.len() * copies / 1_000_000
+        "Medians of {RUNS} runs, taken in turn. Real logs: {} MB, copied {copies} times.\n",
+        all.len() / 1_000_000
     );
-    println!(
-        "| Input | ripgrep CPU | scan CPU, 1 core | 2 cores | Ratios | Wall, 1 core | 2 cores | Ratio | Two separate scans | Peak memory | Ratio in each even round |"
-    );
-    println!("|---|---|---|---|---|---|---|---|---|---|---|");
-    for input in ["many", "big.log", "quiet.log", "storm.log"] {
-        let commands =
-            [rg(input), scan("0", input), pair(input), scan("0,1", input), scan("1", input)];
-        let rounds = take_turns(commands, RUNS)?;
-        let [peer, one, pair, two, _] = medians_of(&rounds);
+    println!("| Input | ripgrep, CPU | `scan`, CPU | Ratio | `scan`, wall | Peak memory |");
+    println!("|---|---|---|---|---|---|");
+    for (name, input) in [
+        ("Real logs, many files", "many"),
+        ("The same as one file", "big.log"),
+        ("A quiet log", "quiet.log"),
+        ("A storm: every record matches", "storm.log"),
+    ] {
+        let [peer, own] = medians([rg(input), scan(input)], RUNS)?;
         println!(
-            "| {input} | {:.2} s | {:.2} s | {:.2} s | {:.2}, {:.2} | {:.2} s | {:.2} s | {:.2} | {:.2} | {:.0} MiB | {:.2?} |",
+            "| {name} | {:.2} s | {:.2} s | {:.2} | {:.2} s | {:.0} MiB |",
             peer.cpu,
-            one.cpu,
-            two.cpu,
-            one.cpu / peer.cpu,
-            two.cpu / peer.cpu,
-            one.wall,
-            two.wall,
-            two.wall / one.wall,
-            pair.wall / 2.0 / one.wall,
-            two.peak_mib,
-            Vec::from_iter(rounds.iter().filter_map(ratio_if_even))
+            own.cpu,
+            own.cpu / peer.cpu,
+            own.wall,
+            own.peak_mib,
         );
     }
 
-    let [small] = medians([scan("0,1", "small.log")], 3 * RUNS)?;
+    let [small] = medians([scan("small.log")], 3 * RUNS)?;
     println!("\nA 20 kB log, start to exit: {:.0} ms", small.wall * 1000.0);
 
     copy(logs, &files, &at("tenfold"), 0..10 * copies)?;
-    let [once, tenfold] = medians([scan("0,1", "many"), scan("0,1", "tenfold")], 5)?;
+    let [once, tenfold] = medians([scan("many"), scan("tenfold")], 5)?;
     println!(
         "Ten times the input: {:.1} times the time, {:.0} MiB",
         tenfold.wall / once.wall,
@@ -128,7 +113,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     );
     let costs = medians(
         [
-            scan("0,1", "slice.log"),
+            scan("slice.log"),
             rg("slice.log"),
             line(&[&"mtail", &"-one_shot", &"-logtostderr", &"-progs", &program, &"-logs", &slice]),
             line(&[&"env", &lnav_home, &"lnav", &"-n", &"-c", &filter, &slice]),
@@ -142,27 +127,12 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Two cores against one, if they were worth two in this round: a scan took about as long on
-/// either, alone or beside another. The scan on two cores has no say in that.
-fn ratio_if_even([_, first, pair, two, second]: &[Cost; 5]) -> Option<f64> {
-    let quickest = first.wall.min(second.wall).min(pair.wall);
-    let slowest = first.wall.max(second.wall).max(pair.wall);
-    (slowest <= EVEN * quickest).then(|| two.wall / first.wall.midpoint(second.wall))
-}
-
 fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<OsString> {
     words.iter().map(|word| word.as_ref().to_owned()).collect()
 }
 
-fn medians<const N: usize>(commands: [Vec<OsString>; N], rounds: usize) -> Result<[Cost; N]> {
-    Ok(medians_of(&take_turns(commands, rounds)?))
-}
-
 /// Runs the commands in turn, so that a disturbance touches them all.
-fn take_turns<const N: usize>(
-    commands: [Vec<OsString>; N],
-    rounds: usize,
-) -> Result<Vec<[Cost; N]>> {
+fn medians<const N: usize>(commands: [Vec<OsString>; N], rounds: usize) -> Result<[Cost; N]> {
     let mut costs = vec![[Cost::default(); N]; rounds];
     for (command, cost) in costs.iter_mut().flat_map(|round| commands.iter().zip(round)) {
         // A process of its own, because the kernel keeps one peak for all of a parent's children.
@@ -172,7 +142,7 @@ fn take_turns<const N: usize>(
         let [cpu, wall, peak_mib]: [f64; 3] = serde_json::from_slice(&output.stdout)?;
         *cost = Cost { cpu, wall, peak_mib };
     }
-    Ok(costs)
+    Ok(medians_of(&costs))
 }
 
 fn medians_of<const N: usize>(rounds: &[[Cost; N]]) -> [Cost; N] {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a release binary that runs on glibc 2.17, and prints its path.
+# Builds a fully optimised binary that runs on glibc 2.17, and prints its path.
 #
 # It links against $SYSROOT, or else against conda-forge's, which micromamba fetches once.
 set -euo pipefail
@@ -21,10 +21,10 @@ fi
 # This host's libgcc_s refers to this host's glibc. The host that runs the binary has its own.
 flags=()
 for flag in "--sysroot=$SYSROOT" "-B$SYSROOT/usr/lib64" "-L$SYSROOT/usr/lib64" "-L$SYSROOT/lib64" \
-  -Wl,--allow-shlib-undefined "-T$PWD/packaging/rare-code.ld"; do
+  -Wl,--allow-shlib-undefined; do
   flags+=("-Clink-arg=$flag")
 done
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
 CFLAGS_x86_64_unknown_linux_gnu="--sysroot=$SYSROOT" \
-  cargo build --release --locked --target "$target" --package regionwatch >&2
-realpath "${CARGO_TARGET_DIR:-target}/$target/release/regionwatch"
+  cargo build --profile dist --locked --target "$target" --package regionwatch >&2
+realpath "${CARGO_TARGET_DIR:-target}/$target/dist/regionwatch"

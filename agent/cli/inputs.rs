@@ -10,7 +10,6 @@ use regionwatch_engine::balance;
 use regionwatch_engine::cluster::Snapshot;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_patterns::Time;
-use regionwatch_patterns::spread::both;
 use regionwatch_service::config::{Config, Hbase, parse_zone};
 use regionwatch_service::input::scan::{self, Scanned};
 use regionwatch_service::poll;
@@ -75,9 +74,8 @@ impl Inputs {
         let listing = self.listing(&config.hbase)?;
         let (cluster, threads) = (config.cluster.clone(), scan::threads());
         let settings = Settings { cluster, zone, since, until, balance, threads };
-        let (sources, catalogue) =
-            both(threads, || scan::find(&self.paths), || config.catalogue_on(threads));
-        let mut engine = Engine::new(catalogue?, settings);
+        let mut engine = Engine::new(config.catalogue()?, settings);
+        let sources = scan::find(&self.paths);
 
         let style =
             ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left")?;

@@ -10,7 +10,6 @@ use serde::Deserialize;
 
 use crate::common_fields::{CommonField, CommonFields};
 use crate::search::{Pattern, Prefilter};
-use crate::spread::spread;
 use crate::{Component, Daemon, Fact, Link, Note, Role, Signature};
 
 static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
@@ -89,26 +88,16 @@ impl Catalogue {
     /// The built-in rules with those in `files`, given as name and TOML text. A rule with the id
     /// of a built-in one replaces it.
     pub fn with_user_files(files: &[(String, String)]) -> Result<Arc<Catalogue>, CatalogueError> {
-        Catalogue::on_threads(1, files)
-    }
-
-    /// As `with_user_files`. Most of the work is parsing, which threads can share.
-    pub fn on_threads(
-        threads: usize,
-        files: &[(String, String)],
-    ) -> Result<Arc<Catalogue>, CatalogueError> {
         let built_in = BUILT_IN_FILES.files().map(|file| {
             let name = file.path().to_str().unwrap_or_default();
             (name, file.contents_utf8().unwrap_or_default(), true)
         });
         let users = files.iter().map(|(name, text)| (name.as_str(), text.as_str(), false));
-        let files: Vec<_> = built_in.chain(users).collect();
-        let parsed = spread(files.len(), threads, || |at: usize| toml::from_str(files[at].1));
         let mut draft = Draft::default();
-        for (&(name, _, built_in), file) in files.iter().zip(parsed) {
-            draft.add(name, file, built_in)?;
+        for (name, text, built_in) in built_in.chain(users) {
+            draft.add(name, toml::from_str(text), built_in)?;
         }
-        draft.finish(threads).map(Arc::new)
+        draft.finish().map(Arc::new)
     }
 
     pub fn signature(&self, id: &str) -> Option<&Signature> {
@@ -290,17 +279,14 @@ impl Draft {
         Ok(())
     }
 
-    fn finish(self, threads: usize) -> Result<Catalogue, CatalogueError> {
+    fn finish(self) -> Result<Catalogue, CatalogueError> {
         let Draft { rules, by_id, common_fields, links, notes, roles, components, uninformative } =
             self;
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
         let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
         ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));
-        let needs = spread(ranked.len(), threads, || {
-            |at: usize| Vec::from_iter(ranked[at].1.patterns.iter().map(Pattern::literals))
-        });
-        for (&(rule_index, rule), needs) in ranked.iter().zip(needs) {
-            for (index, needed) in needs.into_iter().enumerate() {
+        for (rule_index, rule) in ranked {
+            for (index, needed) in rule.patterns.iter().map(Pattern::literals).enumerate() {
                 let needed = needed.map_err(|problem| rule.error(problem))?;
                 literals.extend(
                     needed.literals.into_iter().map(|literal| (literal, patterns.len() as u32)),

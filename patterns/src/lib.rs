@@ -29,7 +29,6 @@ mod role;
 mod samples;
 mod search;
 mod signature;
-pub mod spread;
 mod template;
 #[cfg(test)]
 mod tests;

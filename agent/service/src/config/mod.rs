@@ -145,16 +145,10 @@ impl Config {
 
     /// The built-in signatures, with those in `logs.signatures_dir`.
     pub fn catalogue(&self) -> anyhow::Result<Arc<Catalogue>> {
-        match self.logs.signatures_dir {
-            Some(_) => self.catalogue_on(1),
+        match &self.logs.signatures_dir {
+            Some(folder) => Ok(Catalogue::with_user_files(&signature_files(folder)?)?),
             None => Ok(Catalogue::builtin()),
         }
-    }
-
-    /// As `catalogue`, sooner, on so many threads.
-    pub fn catalogue_on(&self, threads: usize) -> anyhow::Result<Arc<Catalogue>> {
-        let files = self.logs.signatures_dir.as_deref().map(signature_files).transpose()?;
-        Ok(Catalogue::on_threads(threads, &files.unwrap_or_default())?)
     }
 
     /// What this agent calls its host.
