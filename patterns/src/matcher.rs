@@ -1,7 +1,6 @@
 //! Searches a chunk of log for the records that match rules. It keeps no state, so chunks can be
 //! searched on several threads.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::FactKind::{Placement, TaskPlaced, WorkBegan, WorkEnded};
@@ -122,12 +121,9 @@ impl Catalogue {
             Entry::Fact(fact) => {
                 let evidence = fact.quote.then(|| excerpt::of(record, found.range()));
                 // These fill healthy logs, and capture only the names of servers, regions and tasks.
-                let fields = match fact.kind {
-                    Placement | WorkBegan | WorkEnded | TaskPlaced if rule.built_in => {
-                        capture(&found, &fact.set, |range| record.name(range))
-                    }
-                    _ => capture(&found, &fact.set, |range| record.field(range)),
-                };
+                let are_names = rule.built_in
+                    && matches!(fact.kind, Placement | WorkBegan | WorkEnded | TaskPlaced);
+                let fields = capture(record, &found, &fact.set, |_| are_names);
                 (EventKind::Fact(fact.kind), fields, evidence.unwrap_or_default())
             }
             Entry::Signature(signature) => {
@@ -174,7 +170,12 @@ impl Catalogue {
 }
 
 fn rate(record: &Redacted, found: &Found, signature: &Signature) -> Rated {
-    let mut fields = capture(found, &signature.set, |range| record.field(range));
+    // A mask that reaches too far must not change how bad a finding is, or whose.
+    let is_measured = |name: &str| {
+        signature.measure.iter().any(|m| m.capture == name || m.minus.as_deref() == Some(name))
+    };
+    let is_name = |name: &str| name == "server" || is_measured(name);
+    let mut fields = capture(record, found, &signature.set, is_name);
     Rated { range: found.range(), severity: signature.rate(&mut fields), fields }
 }
 
@@ -191,14 +192,16 @@ fn worst_from(first: Rated, record: &Redacted, signature: &Signature, pattern: &
     worst
 }
 
-fn capture<'t>(
+/// `is_name` says which captures are known to be names or numbers.
+fn capture(
+    record: &Redacted,
     found: &Found,
     preset: &Fields,
-    text: impl Fn(Range<usize>) -> Cow<'t, str>,
+    is_name: impl Fn(&str) -> bool,
 ) -> Fields {
     let mut fields = preset.clone();
     for (name, range) in found.named() {
-        let value = text(range);
+        let value = if is_name(name) { record.name(range) } else { record.field(range) };
         fields.set(name, value[..value.floor_char_boundary(MAX_FIELD)].trim_ascii_end());
     }
     fields

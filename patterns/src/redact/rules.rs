@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::REDACTED;
 use crate::layout;
+use crate::region::MaskedKey;
 
 pub(super) const SOURCE: &str = include_str!("../../redaction.toml");
 /// Each search may read to the end of a line, so a text with more matches of one pattern than this
@@ -128,6 +129,7 @@ impl Rule {
 fn is_placeholder(value: &[u8]) -> bool {
     let word = |text| str::trim_matches(text, ['[', ']']);
     str::from_utf8(value).is_ok_and(|value| word(value) == word(REDACTED))
+        || MaskedKey::parse(value).is_some()
 }
 
 impl LazyRegex {

@@ -149,6 +149,14 @@ fn a_captured_region_is_whole_however_long_its_key() {
 }
 
 #[test]
+fn a_mask_over_the_measure_does_not_hide_a_finding() {
+    let log = format!("{HEAD}token='x Slow sync cost: 9000 ms, current pipeline: []\n");
+    let events = Catalogue::builtin().events_in(&log);
+    assert!(events[0].text.ends_with("token='[redacted]"));
+    assert_eq!(events[0].fields.number("value"), Some(9000.0));
+}
+
+#[test]
 fn past_the_limit_of_matches_all_is_masked() {
     let redacted = clean(("token=null ".repeat(rules::MAX_MATCHES) + "token=hunter2").as_bytes());
     assert!(redacted.ends_with(REDACTED) && !redacted.contains("hunter2"));
