@@ -1,10 +1,24 @@
-use crate::Catalogue;
+use crate::{Catalogue, Severity, Signature, UNRECOGNISED};
 
 #[test]
 fn every_sample_holds() {
     let results = Catalogue::builtin().test_samples(true);
     assert!(results.failures.is_empty(), "{}", results.failures.join("\n"));
     assert!(results.samples > results.rules);
+}
+
+#[test]
+fn every_pattern_has_a_source_and_every_alarm_a_near_miss() {
+    let catalogue = Catalogue::builtin();
+    let is_logged = |it: &&Signature| !it.patterns.is_empty() && it.id != UNRECOGNISED;
+    for signature in catalogue.signatures().filter(is_logged) {
+        let Signature { id, source, incident, rejects, .. } = signature;
+        let has_threshold =
+            incident.count.is_some() || incident.lasting.is_some() || signature.measure.is_some();
+        let can_alarm = !incident.never && (has_threshold || signature.severity > Severity::Info);
+        assert!(!source.is_empty(), "`{id}` needs a `source`");
+        assert!(!can_alarm || !rejects.is_empty(), "`{id}` needs a near miss under `rejects`");
+    }
 }
 
 #[test]
