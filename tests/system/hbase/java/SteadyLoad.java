@@ -31,7 +31,7 @@ class SteadyLoad {
         failed(e);
       }
       end();
-      java.util.concurrent.locks.LockSupport.parkNanos(400_000_000);
+      java.util.concurrent.locks.LockSupport.parkNanos(700_000_000);
     }
   }
 

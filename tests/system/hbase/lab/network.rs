@@ -82,13 +82,14 @@ impl Network {
         self.sh(SWITCH, &format!("ip link set dev {host} nomaster"));
     }
 
-    /// Gives the host a file system of 1 GB of its own, which its scripts know as `$DATA`. It is
-    /// kept in memory, so that it is slow only when a fault makes it so.
+    /// Gives the host a file system of its own, which its scripts know as `$DATA`. It is a sparse
+    /// file in memory, so that it is slow only when a fault makes it so. It is large because HDFS
+    /// sets 256 MB aside for each try at a master's WAL.
     pub fn add_disk(&self, host: &str) {
         let script = r#"mkdir -p memory "$DATA"
             mount -t tmpfs tmpfs memory
-            truncate --size 1G memory/disk
-            mkfs.ext4 -q -m 0 -O ^has_journal memory/disk
+            truncate --size 64G memory/disk
+            mkfs.ext4 -q -m 0 -N 20000 -O ^has_journal memory/disk
             mount -o loop memory/disk "$DATA""#;
         self.sh(host, script);
     }

@@ -41,7 +41,7 @@ fn break_disk(trial: &mut Trial, victim: Daemon, harm: &str, repair: &'static st
 
 pub fn full_disk(trial: &mut Trial, victim: Daemon) {
     begin_on_disk(trial, victim, "is full");
-    let fill = r#"! fallocate --length 1G "$DATA/filler"; ! cat /dev/zero >> "$DATA/filler""#;
+    let fill = r#"! fallocate --length 64G "$DATA/filler"; ! cat /dev/zero >> "$DATA/filler""#;
     break_disk(trial, victim, fill, r#"rm "$DATA/filler""#);
 }
 
