@@ -27,6 +27,8 @@ pub struct Role {
     pub single: bool,
     /// It logs nothing when it gets SIGTERM, so a log that just stops may be a planned restart.
     pub stops_silently: bool,
+    /// Its log may be silent for days while it runs.
+    pub logs_little: bool,
     /// What to check when it does not answer.
     pub checks: Vec<String>,
     /// Values for placeholders in advice, such as the setting that gives its heap.

@@ -151,6 +151,8 @@ pub enum Trait {
     Refusal,
     /// A call got no answer, which either end or the network between them can cause.
     Timeout,
+    /// Not even the host at the other end answered.
+    Unreachable,
     /// When several processes of one host show it at once, the host is at fault.
     HostWide,
     /// It lasts until a log says that it is over, or its process ends, as safe mode does.

@@ -58,6 +58,7 @@ fn unrecovered(placement: &Placement) -> impl Iterator<Item = (ServerId, u64)> {
         status.orphans > 0
             && placement.cluster.servers[id].recovered.is_none()
             && status.gone >= placement.master_since()
+            && !placement.cluster.is_of_an_earlier_cluster(id)
     });
     pending.map(|(id, status)| (id, status.orphans))
 }

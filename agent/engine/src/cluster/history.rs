@@ -88,6 +88,14 @@ impl History {
         self.terms.range(..=time).next_back().map(|(&start, &code)| (start, code))
     }
 
+    /// When a master last found no region open.
+    pub fn last_cold_start(&self) -> Option<Time> {
+        self.findings
+            .iter()
+            .rfind(|(_, found)| **found == Finding::ColdStart)
+            .map(|(time, _)| *time)
+    }
+
     /// When a master last knew the place of every region and its log showed them all.
     pub fn last_full_view(&self) -> Option<Time> {
         let full = self.findings.iter().rev().find(|(_, found)| **found != Finding::Failover);

@@ -106,6 +106,12 @@ impl Cluster {
         known.then(|| self.held_when_lost(id, gone))
     }
 
+    /// Whether a server was last seen before the cluster started afresh, so nobody recovers it.
+    pub fn is_of_an_earlier_cluster(&self, server: ServerId) -> bool {
+        let (seen, cold_start) = (self.servers[server].seen, self.history.last_cold_start());
+        seen.zip(cold_start).is_some_and(|((_, last), cold_start)| last < cold_start)
+    }
+
     /// The table of a region, given by its encoded or full name.
     pub fn table_of(&self, region: &str) -> Option<&str> {
         Some(self.tables.name(self.regions.get(&RegionName::parse(region)?.id)?.table?))

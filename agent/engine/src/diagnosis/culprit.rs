@@ -62,8 +62,14 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
     let lives_on = root.is_silent_end()
         && neighbours
             .any(|(_, it)| it.covers(began) && it.last_record() > Some(noticed + CLOCK_SLACK / 2));
-    (struck.len() > 1 && !lives_on)
-        .then(|| Blame { process: root.process.host(), ground: Ground::Daemons(struck.len()) })
+    // The kernel answers for a process that is killed or frozen.
+    let host = root.process.host();
+    let calls = || ranking.members.iter().filter(|it| it.names(&host));
+    let is_unreachable = root.is_silent_end()
+        && calls().any(|it| it.has(Trait::Unreachable))
+        && !calls().any(|it| it.exception.is_some_and(|it| it.contains("refused")));
+    ((struck.len() > 1 || is_unreachable) && !lives_on)
+        .then(|| Blame { process: host.clone(), ground: Ground::Daemons(struck.len()) })
 }
 
 /// The one machine that is at an end of every call that went unanswered, to several others.

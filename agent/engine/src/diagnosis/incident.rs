@@ -83,6 +83,7 @@ fn explanation(outage: &Outage, notes: &[&Note], values: &Fields) -> String {
     let mut parts = vec![values.fill_anyway(&root.signature.explanation)];
     parts.extend(match outage.blame.ground {
         Ground::Own | Ground::Callers(1) => None,
+        Ground::Daemons(1) => Some(format!("Not even the kernel of {culprit} answers, so the host is down or cut off.")),
         Ground::Callers(count) => Some(format!("{count} processes see the same of {culprit}, so the fault is there.")),
         Ground::Daemons(count) => Some(format!("{count} daemons on {culprit} show it at once, so the fault is the host's.")),
         Ground::CutOff(_) => Some(format!("Every call that went unanswered was to or from {culprit}, so the fault is its network's.")),

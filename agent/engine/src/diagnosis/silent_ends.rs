@@ -1,6 +1,7 @@
 //! Daemons that left no last words, and the others that found them gone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Time, Trait};
 
@@ -17,6 +18,7 @@ const KERNEL_KILL: &str = "oom-killer-victim";
 pub const STOPPED_ANSWERING: &str = "stopped-answering";
 const DIED: &str = "died-without-last-words";
 const LOG_STOPS: &str = "log-stops-without-shutdown";
+const LONG_IDLE: Duration = Duration::from_secs(7 * 86_400);
 
 /// Another process's record of finding a daemon gone.
 struct Witness {
@@ -42,9 +44,8 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     let mut expiries: BTreeMap<usize, Vec<&Evidence>> = BTreeMap::new();
     for (stream, opened, expiry) in context.memory.sessions.expiries() {
         // A tool that logs to the daemon's file leaves its session to expire too.
-        let is_from_its_start = |owner: &usize| Some(opened) <= context.instance(*owner).ready;
-        if let Some(owner) = context.instances().in_stream(stream, opened).filter(is_from_its_start)
-        {
+        let has_served = |owner: &usize| context.instance(*owner).ready.is_some();
+        if let Some(owner) = context.instances().in_stream(stream, opened).filter(has_served) {
             expiries.entry(owner).or_default().push(expiry);
         }
     }
@@ -139,9 +140,15 @@ impl SilentEnd<'_, '_> {
         Some(group)
     }
 
+    /// A log that ended longer ago than this is likelier to be out of date than idle.
+    fn longest_silence(&self) -> Duration {
+        let is_quiet = self.context.role(self.instance.role).is_some_and(|role| role.logs_little);
+        if is_quiet || self.instance.is_standby(self.last) { LONG_IDLE } else { IDLE }
+    }
+
     /// Whether the log stopped shortly before `time`, and was not taken up again by then.
     fn is_missing_at(&self, time: Time) -> bool {
-        self.last <= time + THREAD_SLACK && time.since(self.last) <= IDLE
+        self.last <= time + THREAD_SLACK && time.since(self.last) <= self.longest_silence()
     }
 
     fn witness(&self, symptom: &Symptom, time: Time, is_gone: bool) -> Option<Witness> {
@@ -158,7 +165,10 @@ impl SilentEnd<'_, '_> {
     }
 
     fn takeover(&self) -> Option<Witness> {
-        let until = self.instance.next.map_or(self.last + IDLE, |next| next.time + SHUTDOWN);
+        let until = self
+            .instance
+            .next
+            .map_or(self.last + self.longest_silence(), |next| next.time + SHUTDOWN);
         let (step, new) = self.context.instances().successor(self.index, self.last, until)?;
         let who = who(&self.context.topology.process_of(new), self.context);
         let evidence = evidence_of(step, self.context.instance(new));
@@ -208,7 +218,7 @@ impl SilentEnd<'_, '_> {
                 && since.is_none_or(|since| since + CLOCK_SLACK < *from || since < idle_since)
                 && Some(*from) > self.instance.ready
                 && *to > self.last
-                && from.since(self.last) <= IDLE
+                && from.since(self.last) <= self.longest_silence()
                 && self.instance.next.is_none_or(|next| *from < next.time + THREAD_SLACK)
         })
     }

@@ -111,7 +111,10 @@ impl<'a> Symptom<'a> {
             }
             self.peers.push(peer);
         }
-        if let Some(role) = role.filter(|_| self.callees.is_empty() && !self.has(Trait::Refusal)) {
+        // Of many DataNodes, a record that names none blames none.
+        let role_is_one_service = self.has(Trait::SharedService) && role != Some(Daemon::DataNode)
+            || role.and_then(|role| context.role(role)).is_some_and(|role| role.single);
+        if let Some(role) = role.filter(|_| self.callees.is_empty() && role_is_one_service) {
             let streaks = Vec::from_iter(self.span);
             self.callees.push(Callee { process: topology.only(role, time), streaks });
         }

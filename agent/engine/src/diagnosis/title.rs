@@ -19,6 +19,9 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
     let what = match (outage.blame.ground, own_end) {
         (Ground::Callers(_), _) => as_callers_see_it(outage),
         (Ground::CutOff(others), _) => format!("is cut off from {}", counted(others, "other host")),
+        (Ground::Daemons(1), _) => {
+            format!("went silent, with {}", who(&outage.root.process, context))
+        }
         (Ground::Daemons(count), _) if outage.root.is_silent_end() => {
             format!("went silent, with {count} daemons on it")
         }
@@ -28,6 +31,9 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
         (Ground::Own, Some(end)) => {
             let cause = outage.root.values(context).fill_anyway(&outage.root.signature.cause);
             format!("{} after {cause}", end.title(context))
+        }
+        (Ground::Own, None) if let Some(others) = fellow_deaths(outage) => {
+            format!("{}, as did {others} more", outage.root.title(context))
         }
         (Ground::Own, None) => outage.root.title(context),
     };
@@ -40,6 +46,14 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
         Some(effect) => format!("{title}; {effect}"),
         None => title,
     }
+}
+
+/// How many others of its role died with a root that is a death. Region servers are told as the effect.
+fn fellow_deaths(outage: &Outage) -> Option<usize> {
+    let role = outage.root.process.role;
+    let dead = outage.deaths().filter(|death| death.process.role == role);
+    let count = BTreeSet::from_iter(dead.map(|death| &death.process.machine)).len();
+    (count > 1 && outage.root.is_death() && role != Daemon::RegionServer).then(|| count - 1)
 }
 
 /// What the root did to the culprit itself, if that says more than the root.
@@ -77,7 +91,10 @@ fn largest_effect(
 ) -> Option<String> {
     let (context, root, ground) = (outage.context, outage.root, outage.blame.ground);
     let is_elsewhere = |it: &Symptom| match ground {
-        Ground::Own => !it.process.is(&root.process),
+        Ground::Own => {
+            !it.process.is(&root.process)
+                && !(root.is_death() && it.process.role == root.process.role)
+        }
         _ => it.is_last_words() || !it.process.shares_machine(&outage.blame.process),
     };
     let said = |it: &Symptom| match it.process.role {
