@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Daemon, Fields, Selection, Severity};
+use crate::{Blames, Daemon, Fields, Selection, Severity};
 
 /// One `[[role]]` entry of `signatures/topology.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +43,8 @@ pub struct Component {
     pub signature: String,
     /// Parts of a logger's or an exception's name, or of the exception's message.
     pub mentions: Vec<String>,
+    /// Whom such an error blames, as a signature's `blames` does.
+    pub blames: Option<Blames>,
     /// Only for a process that has not finished starting.
     #[serde(default)]
     pub while_starting: bool,

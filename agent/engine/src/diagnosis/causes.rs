@@ -30,6 +30,8 @@ enum Ground {
     Nearby,
     /// The effect's role depends on the cause's.
     Dependence,
+    /// It is the new, unknown record that came just before a death.
+    Suspicion,
     /// A link, and only their timing.
     Timing,
 }
@@ -60,6 +62,11 @@ pub fn find(symptoms: &mut [Symptom], index: &Index, context: &Context) -> Vec<O
     causes
 }
 
+/// It takes part for the sake of one death, and for what it says of other processes.
+fn is_only_a_suspect(symptom: &Symptom) -> bool {
+    symptom.is_unknown() && !symptom.alarming
+}
+
 /// A warning that would be ignored alone matters once another record shows that it did harm.
 fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &Context) -> bool {
     // What a daemon waits for while it starts has done no harm, if it then comes up.
@@ -68,7 +75,7 @@ fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &
         ready.zip(it.span).is_some_and(|(ready, (_, last))| last <= ready)
     };
     let counts = |it: &Symptom| {
-        it.group.severity > Severity::Info
+        !it.is_unknown() && it.group.severity > Severity::Info
             && !it.signature.incident.never
             && !it.suppressed
             && !came_up_after(it)
@@ -102,6 +109,12 @@ fn ranked_choices(
         let goes_on =
             |it: &usize| over[*it].is_none_or(|over| effect.began() <= Some(over + CLOCK_SLACK));
         for other in index.near(at, reach).into_iter().filter(goes_on) {
+            if effect.suspect == Some(symptoms[other].group.key) {
+                offer(other, Ground::Suspicion, (Join::Server, Confidence::Medium), true);
+            }
+            if is_only_a_suspect(&symptoms[other]) || is_only_a_suspect(effect) {
+                continue;
+            }
             for link in index.links(other, at) {
                 match links::tie(&symptoms[other], effect, link) {
                     Some((Join::Cluster, in_order)) => {

@@ -74,9 +74,8 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
 
 /// The one machine that is at an end of every call that went unanswered, to several others.
 fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
-    let unanswered = ranking.members.iter().filter(|it| it.has(Trait::Timeout));
-    let calls =
-        unanswered.flat_map(|it| it.callees.iter().map(|callee| (&it.process, &callee.process)));
+    let unanswered = ranking.members.iter().filter(|it| it.has(Trait::Timeout) || it.has(Trait::Backdated));
+    let calls = unanswered.flat_map(|it| it.callees.iter().map(|callee| (&it.process, &callee.process)));
     let is_placed = |(from, to): &(&Process, &Process)| {
         from.machine.is_some() && to.machine.is_some() && !from.shares_machine(to)
     };
@@ -95,7 +94,7 @@ fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
         let roles = BTreeSet::from_iter(
             calls.iter().map(|(_, to)| to.role).filter(|role| role.is_server()),
         );
-        (calls.iter().all(is_at_an_end) && others > 1 && roles.len() > 1)
+        (calls.iter().all(is_at_an_end) && others > 1 && (roles.len() > 1 || !outward.is_empty() && !inward.is_empty()))
             .then(|| Blame { process: suspect.host(), ground: Ground::CutOff(others) })
     })
 }
@@ -124,7 +123,9 @@ fn callee<'a>(
         && root.has(Trait::Timeout)
         && !was_answered
         && (root.has(Trait::SharedService) || serves_others(most, root, context));
-    if is_callers_fault || most.role == Daemon::Unknown {
+    // What a service answers one caller may be that caller's mistake.
+    let is_a_guess = root.group.is_unknown() && count(most) == 1 && root.family() != "network";
+    if is_callers_fault || is_a_guess || most.role == Daemon::Unknown {
         return None;
     }
     let has_rival = named.iter().any(|other| {

@@ -109,9 +109,10 @@ fn before_it_was_up(
 
 /// Whether it is an error just before `time`, and not one that a stop brings anyway.
 fn is_error_at(symptom: &Symptom, time: Time) -> bool {
+    let is_just_before = |logged: Time| logged <= time && time.since(logged) <= LAST_WORDS;
     symptom.level >= Level::Error
         && !symptom.has(Trait::DuringStop)
-        && symptom.span.is_some_and(|(began, _)| began <= time && time.since(began) <= LAST_WORDS)
+        && symptom.span.is_some_and(|(began, last)| is_just_before(began) || is_just_before(last) && last.since(began) <= START)
 }
 
 /// A death that is told by the first record of `symptom`.

@@ -78,6 +78,7 @@ impl Linked<'_, '_> {
             matters[*other]
                 && over.is_none_or(|over| symptom.began() <= Some(over + CLOCK_SLACK))
                 && (is_same_trouble(own, symptom, matters[root], is_root(*other))
+                    || is_other_end(own, symptom)
                     || is_root(*other)
                         && (own.process.shares_machine(&symptom.process)
                             || self.hosts_down.contains(&root) == self.hosts_down.contains(other))
@@ -228,6 +229,15 @@ fn is_same_trouble(
                 || other_is_root && (both(Trait::SharedService) || same_peer || same_condition))
 }
 
+/// Whether `other` is slow or unanswered calls to the host of `root`, whose own calls time out.
+fn is_other_end(root: &Symptom, other: &Symptom) -> bool {
+    root.has(Trait::Timeout)
+        && (other.has(Trait::Timeout) || other.has(Trait::Backdated))
+        && !root.process.shares_machine(&other.process)
+        && other.names(&root.process.host())
+        && root.gap_to(other) <= CLOCK_SLACK
+}
+
 /// Workers that a scheduler loses in the same sweep went for one reason, such as a switch.
 fn is_mass_departure(a: &Symptom, b: &Symptom, gap: Duration) -> bool {
     a.signature.id == b.signature.id
@@ -258,7 +268,7 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
             && is_unanswered(other)
             && (one.process.shares_machine(&other.process) || other.names(&one.process.host()))
     };
-    let same_error = a.alarming
+    let same_error = (a.alarming || a.is_unknown())
         && a.signature.id == b.signature.id
         && a.exception.is_some()
         && a.callees.is_empty()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 use regionwatch_patterns::{
-    Blames, Daemon, Header, Level, Severity, Signature, Time, Trait, UNRECOGNISED,
+    Blames, Component, Daemon, Header, Level, Severity, Signature, Time, Trait, UNRECOGNISED,
     innermost_exception,
 };
 
@@ -45,6 +45,8 @@ pub struct Symptom<'a> {
     pub level: Level,
     /// The innermost exception of its first record, if that says anything.
     pub exception: Option<&'a str>,
+    /// For a death that gives no reason: the key of the unknown record that may.
+    pub suspect: Option<u64>,
     /// It calls for a person, whether or not it is joined to anything.
     pub alarming: bool,
     /// It may explain an incident, but never opens one.
@@ -79,6 +81,7 @@ impl<'a> Symptom<'a> {
             exception: innermost_exception(text)
                 .filter(|it| !context.catalogue.is_uninformative(it)),
             alarming: meets_trigger(group, signature),
+            suspect: None,
             suppressed: false,
             shown_severity: group.severity,
         };
@@ -112,7 +115,7 @@ impl<'a> Symptom<'a> {
             self.peers.push(peer);
         }
         // Of many DataNodes, a record that names none blames none.
-        let role_is_one_service = self.has(Trait::SharedService) && role != Some(Daemon::DataNode)
+        let role_is_one_service = (self.has(Trait::SharedService) || self.is_unknown()) && role != Some(Daemon::DataNode)
             || role.and_then(|role| context.role(role)).is_some_and(|role| role.single);
         if let Some(role) = role.filter(|_| self.callees.is_empty() && role_is_one_service) {
             let streaks = Vec::from_iter(self.span);
@@ -125,8 +128,8 @@ impl<'a> Symptom<'a> {
         });
     }
 
-    /// The signature for the part of the stack that its exception, or else its logger, belongs to.
-    pub fn component(&self, by_logger: bool, context: &'a Context) -> Option<&'a Signature> {
+    /// The part of the stack that its exception, or else its logger, belongs to.
+    pub fn component(&self, by_logger: bool, context: &'a Context) -> Option<&'a Component> {
         let instance = self.process.instance.map(|at| context.instance(at));
         let header = Header::of(self.group.evidence.first().map_or("", |it| &it.text));
         let is_starting = instance.is_some_and(|it| it.start.is_some() && it.ready.is_none())
@@ -140,8 +143,7 @@ impl<'a> Symptom<'a> {
             })
         };
         let by_logger = || mentioned_in(header.logger).filter(|_| by_logger);
-        let component = self.exception.and_then(mentioned_in).or_else(by_logger)?;
-        context.catalogue.signature(&component.signature)
+        self.exception.and_then(mentioned_in).or_else(by_logger)
     }
 
     pub fn family(&self) -> &'a str {

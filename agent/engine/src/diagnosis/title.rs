@@ -79,6 +79,7 @@ fn as_callers_see_it(outage: &Outage) -> String {
         _ if stopped.is_some() && stopped <= root.span.map(|span| span.1) => "was stopped".into(),
         Some(title) => title.clone(),
         None if is_refusing => "cannot be reached".into(),
+        None if root.group.is_unknown() && root.family() == "hdfs" => "fails its callers".into(),
         None => "does not answer".into(),
     }
 }

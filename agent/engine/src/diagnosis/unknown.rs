@@ -2,7 +2,7 @@
 //! failure, and noise when it was always there.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait};
@@ -23,15 +23,18 @@ pub struct Unknown<'a> {
     /// Those that call for nobody by themselves, in the order in which they began.
     pub symptoms: Vec<Symptom<'a>>,
     /// By role and template: when, and in which instance, each group of it began.
-    seen: BTreeMap<(Daemon, &'a str), Vec<(Time, Option<usize>)>>,
+    seen: BTreeMap<(Daemon, &'a str), Vec<Occurrence>>,
 }
+
+type Occurrence = (Time, Option<usize>);
 
 fn template<'a>(symptom: &Symptom<'a>) -> (Daemon, &'a str) {
     (symptom.process.role, symptom.group.fields.get("shape").unwrap_or_default())
 }
 
 impl<'a> Unknown<'a> {
-    /// Judges the unknown among `symptoms`, and leaves only those that call for a person.
+    /// Judges the unknown among `symptoms`, and leaves only those that call for a person or may
+    /// explain a death.
     pub fn take_from(symptoms: &mut Vec<Symptom<'a>>, context: &Context) -> Unknown<'a> {
         let mut unknown = Unknown { symptoms: Vec::new(), seen: BTreeMap::new() };
         for symptom in symptoms.iter().filter(|symptom| symptom.is_unknown()) {
@@ -45,7 +48,27 @@ impl<'a> Unknown<'a> {
             };
         }
         unknown.symptoms = symptoms.extract_if(.., |it| it.is_unknown() && !it.alarming).collect();
+        unknown.name_suspects(symptoms, context);
         unknown
+    }
+
+    fn name_suspects(&mut self, symptoms: &mut Vec<Symptom<'a>>, context: &Context) {
+        let explained = symptoms.iter().filter(|it| it.is_last_words() && it.exception.is_some());
+        let mut done = BTreeSet::from_iter(explained.map(|it| it.process.instance).chain([None]));
+        let mut suspects = BTreeSet::new();
+        for death in symptoms.iter_mut().filter(|it| it.alarming && it.is_last_words()) {
+            if death.is_vague() && done.insert(death.process.instance) {
+                death.suspect = self.suspect_of(death, context).map(|it| it.group.key);
+                suspects.extend(death.suspect);
+            }
+        }
+        symptoms.extend(self.symptoms.extract_if(.., |it| suspects.contains(&it.group.key)));
+        symptoms.sort_by_cached_key(Symptom::order);
+    }
+
+    fn suspect_of(&self, failure: &Symptom, context: &Context) -> Option<&Symptom<'a>> {
+        let suspects = self.symptoms.iter().filter_map(|it| Some((self.suspicion(it, failure, context)?, it)));
+        suspects.min_by_key(|(suspicion, it)| (*suspicion, it.order())).map(|(_, it)| it)
     }
 
     /// How long its log had gone on without it.
@@ -92,13 +115,9 @@ impl<'a> Unknown<'a> {
         if !root.is_vague() && root.callees.is_empty() || root.has(Trait::Departure) {
             return None;
         }
-        let suspects =
-            self.symptoms.iter().filter_map(|it| Some((self.suspicion(it, root, context)?, it)));
-        let suspect =
-            suspects.min_by_key(|(suspicion, it)| (*suspicion, it.order())).map(|(_, it)| it);
         let is_a_call = ranking.call_in(root).is_some();
         let says_why = root.exception.is_some() && !root.is_silent_end();
-        match suspect {
+        match self.suspect_of(root, context) {
             Some(suspect) if !says_why || !root.callees.is_empty() => {
                 filed(suspect, true, context).or_else(|| Some(suspect.clone()))
             }
@@ -163,7 +182,7 @@ pub fn filed<'a>(
     by_logger: bool,
     context: &'a Context,
 ) -> Option<Symptom<'a>> {
-    let signature = symptom.component(by_logger, context)?;
+    let signature = context.catalogue.signature(&symptom.component(by_logger, context)?.signature)?;
     Some(Symptom {
         signature,
         shown_severity: symptom.shown_severity.min(Severity::Warning),

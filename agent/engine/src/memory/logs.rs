@@ -14,6 +14,7 @@ use super::GROUP_GAP;
 const MAX_LOGS: usize = 20_000;
 /// A master's log has a few events for every start and stop in the cluster.
 const MAX_EVENTS: usize = 20_000;
+const SECOND: Duration = Duration::from_secs(1);
 const MAX_WORK: usize = 1000;
 /// Nearly all work ends sooner, and needs no look at the catalogue.
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
@@ -145,6 +146,9 @@ impl Log {
         let field = |name| event.fields.get(name).map(str::to_owned);
         let previous = event.fields.number("previous").map(|millis| Time(millis as i64));
         let starts = kind == FactKind::Starting;
+        // The start script writes whole seconds, and may follow a shutdown within one.
+        let just_before = previous.filter(|it| starts && *it >= time && it.since(time) < SECOND);
+        let time = just_before.map_or(time, |previous| Time(previous.0 + 1));
         let step = LifecycleEvent {
             time,
             kind,

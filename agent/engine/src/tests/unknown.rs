@@ -91,3 +91,15 @@ fn a_storm_of_distinct_templates_is_bounded_and_spares_the_cause() {
     assert!(serde_json::to_string(engine.state()).unwrap().len() < 2 << 20);
     assert!(reason(&only(engine.report(None))).ends_with("the vault is sealed"));
 }
+
+#[test]
+fn servers_that_die_of_one_unknown_answer_from_the_namenode_blame_it() {
+    let answer = "ERROR [flush] regionserver.HStore: Could not write\norg.apache.hadoop.hdfs.server.namenode.FrozenTreeException: frozen by ops";
+    let mut logs = Logs::default();
+    logs.boots("namenode", "nn1", 5, 0).log("namenode", "nn1", 900, "INFO a.B: idle");
+    logs.rs("rs1", 600, answer).aborts("rs1", 601, "Unhandled");
+    assert_eq!(culprit(&logs.incident()), "regionserver rs1");
+    let incident = logs.rs("rs2", 602, answer).aborts("rs2", 603, "Unhandled").incident();
+    assert_eq!(culprit(&incident), "namenode nn1");
+    assert!(reason(&incident).ends_with("frozen by ops"));
+}
