@@ -53,6 +53,7 @@ pub fn run(args: Args, mut config: Config) -> anyhow::Result<ExitCode> {
         ensure!(args.remote.url.is_none(), "give either --url, or logs, --status or --master");
         config.hbase.ca_file = args.remote.ca_file.or(config.hbase.ca_file);
         let (mut engine, scanned) = args.inputs.load(&config)?;
+        args.inputs.check(&scanned)?;
         let report = Report { input: scanned.input, ..engine.report(None) };
         (report, needs_plan.then(|| engine.answer(&request, None)).flatten())
     };

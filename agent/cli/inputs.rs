@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// Log files, folders, .gz or .tar.gz files, or - for standard input
+    /// Log files, compressed or not, folders, tar or zip archives, or - for standard input
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Leave out findings before this time, such as "2024-05-01 12:00:00", or 2h for two hours ago
@@ -58,6 +58,11 @@ impl Inputs {
             || self.timezone.is_some()
     }
 
+    /// An error if logs were all that was given, and none could be read.
+    pub fn check(&self, scanned: &Scanned) -> anyhow::Result<()> {
+        if self.status.is_none() && self.master.is_empty() { scanned.check() } else { Ok(()) }
+    }
+
     /// Reads it all into a new engine.
     pub fn load(&self, config: &Config) -> anyhow::Result<(Engine, Scanned)> {
         let zone = self.timezone.clone().unwrap_or_else(|| config.zone());
@@ -88,6 +93,7 @@ impl Inputs {
             }
         });
         bar.finish_and_clear();
+        let scanned = scanned?;
         if let Some(listing) = listing {
             engine.cluster_mut().observe_snapshot(listing);
         }

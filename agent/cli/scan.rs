@@ -45,14 +45,18 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         args.screen.check("Without --tui, the report is printed.")?;
     }
     let (mut engine, scanned) = args.inputs.load(&config)?;
+    let was_read = args.inputs.check(&scanned);
     let report = Report { input: scanned.input, ..engine.report(None) };
     // The system frees it at once, where dropping would visit every episode.
     let engine = Box::leak(Box::new(engine));
+    if args.json {
+        // Even if nothing was read, since it lists what was skipped and why.
+        print::json(&report)?;
+    }
+    was_read?;
     if args.tui {
         explore(&args.screen, engine, report.clone(), scanned.files)?;
-    } else if args.json {
-        print::json(&report)?;
-    } else {
+    } else if !args.json {
         print::report(&report, &engine.settings().zone, args.all)?;
     }
     let fails = args.fail_on.is_some_and(|level| {

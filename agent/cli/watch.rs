@@ -76,7 +76,7 @@ fn demo(screen: &Screen, timezone: Option<TimeZone>) -> anyhow::Result<()> {
     replay.finish()?;
     let settings = Settings { zone: config.zone(), ..Settings::default() };
     let mut engine = Engine::new(config.catalogue()?, settings);
-    let input = scan::read(scan::find(&paths)?, &mut engine, |_, _| {}).input;
+    let input = scan::read(scan::find(&paths)?, &mut engine, |_, _| {})?.input;
     anstream::println!(
         "This is a replay of a recorded cluster. In a terminal it plays in the dashboard;\n\
          without one, here is how it ends, as `regionwatch scan` and `regionwatch status` tell it.\n"

@@ -4,18 +4,17 @@
 //! (`search`), confirms them with regexes (`matcher`), and says when and by whom each was written.
 //! The rules are the TOML files in `signatures/`.
 
-mod bytes;
 mod catalogue;
 mod causes;
 mod checks;
 mod common_fields;
 mod daemon;
+mod ends;
 mod event;
 mod excerpt;
 mod fact;
 mod fields;
 mod fold;
-mod head;
 mod header;
 mod layout;
 mod matcher;
@@ -26,6 +25,7 @@ mod reader;
 mod redact;
 pub mod region;
 mod role;
+pub mod rotation;
 mod samples;
 mod search;
 mod signature;
@@ -38,20 +38,20 @@ mod time;
 pub use catalogue::{Catalogue, CatalogueError};
 pub use causes::{Confidence, Join, Link, Note, Selection};
 pub use daemon::Daemon;
+pub use ends::LogStamp;
 pub use event::{Event, EventKind, Severity};
 pub use fact::{Fact, FactKind};
 pub use fields::Fields;
 pub use fold::fold_repeats;
-pub use head::FirstStamp;
 pub use header::{Header, Level};
-pub use layout::{Cutter, End, MAX_RECORD, Piece};
-pub use matcher::{Searched, UNRECOGNISED};
+pub use layout::{End, MAX_RECORD};
+pub use matcher::UNRECOGNISED;
 pub use names::{
     address_of, host_of, is_address, is_localhost, is_loopback, is_server_name, port_of, same_host,
     short_host,
 };
 pub use origin::Origin;
-pub use reader::{ReadOptions, Reader, ReaderState, Record};
+pub use reader::{Bounds, Limit, ReadOptions, Reader, ReaderState, Record};
 pub use redact::{clean, redact};
 pub use role::{Component, Role};
 pub use samples::SampleResults;

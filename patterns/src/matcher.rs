@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::FactKind::{Placement, TaskPlaced, WorkBegan, WorkEnded};
 use crate::catalogue::{Catalogue, Entry, Numbered};
-use crate::layout::{Piece, Stamp};
+use crate::layout::{Chunk, Stamp};
 use crate::redact::{Redacted, clean};
 use crate::search::{Found, Pattern, Start};
 use crate::{EventKind, Fields, Severity, Signature, checks, excerpt, header, template};
@@ -17,7 +17,7 @@ const MAX_FIELD: usize = 300;
 
 /// A chunk with the matches in it, for `Reader::take`.
 pub struct Searched<'a> {
-    pub piece: Piece<'a>,
+    pub chunk: Chunk<'a>,
     pub(crate) records: Vec<MatchedRecord>,
 }
 
@@ -46,31 +46,31 @@ struct Rated {
 }
 
 impl Catalogue {
-    pub fn search<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
-        let hits = self.prefilter.candidates(piece.text());
+    pub fn search<'a>(&self, chunk: Chunk<'a>) -> Searched<'a> {
+        let hits = self.prefilter.candidates(chunk.text());
         let (mut rest, mut floor, mut records) = (&hits[..], 0, Vec::new());
         while let Some((first_hit, _)) = rest.first() {
-            let range = piece.record_at(*first_hit, floor);
+            let range = chunk.record_at(*first_hit, floor);
             let inside;
             (inside, rest) = rest.split_at(rest.iter().take_while(|hit| hit.0 < range.end).count());
             let mut candidates: Vec<Candidate> =
                 inside.iter().map(|(at, pattern)| (*pattern, Some(at - range.start))).collect();
             candidates.sort_unstable();
             floor = range.end;
-            records.extend(self.try_record(piece.text(), range, &candidates));
+            records.extend(self.try_record(chunk.text(), range, &candidates));
         }
-        Searched { piece, records }
+        Searched { chunk, records }
     }
 
     /// Tries every pattern on every record. It is slow and plainly right, so tests hold `search`
     /// to it.
-    pub fn search_naively<'a>(&self, piece: Piece<'a>) -> Searched<'a> {
+    pub fn search_naively<'a>(&self, chunk: Chunk<'a>) -> Searched<'a> {
         let all: Vec<Candidate> = (0..self.patterns.len() as u32).map(|n| (n, None)).collect();
-        let records = piece
+        let records = chunk
             .records()
-            .filter_map(|range| self.try_record(piece.text(), range, &all))
+            .filter_map(|range| self.try_record(chunk.text(), range, &all))
             .collect();
-        Searched { piece, records }
+        Searched { chunk, records }
     }
 
     fn try_record(

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Daemon;
+use crate::{Daemon, rotation};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,8 +24,11 @@ pub struct Origin {
 impl Origin {
     /// What a file's name tells, as in `hbase-<user>-<daemon>-<host>.log.1`.
     pub fn from_path(path: &Path) -> Origin {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let stem = without_endings(&name);
+        let live = rotation::live_path(path);
+        let [name, live_name] =
+            [path, &live].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+        // Without an extension, the last part of an address looks like a rotation's number.
+        let stem = without_endings(if is_address_tail(&name) { &name } else { &live_name });
         let (daemon, host) = match daemon_and_host(stem) {
             Some(found) => found,
             None if is_task_log(path) => (Daemon::Task, None),
@@ -34,7 +37,7 @@ impl Origin {
         };
         Origin {
             file: path.to_string_lossy().into_owned(),
-            stream: path.with_file_name(stem).to_string_lossy().into_owned(),
+            stream: live.with_file_name(stem).to_string_lossy().into_owned(),
             daemon,
             host,
             ..Origin::default()
@@ -51,7 +54,7 @@ fn without_endings(name: &str) -> &str {
     for (at, _) in name.rmatch_indices('.') {
         let part = &stem[at + 1..];
         let counts = part.chars().all(|c| c.is_ascii_digit() || matches!(c, '-' | '_' | 'T'));
-        let known = [".log", ".out", ".gc", ".txt", ".gz", ".current"];
+        let known = [".log", ".out", ".gc", ".txt", ".json", ".xml"];
         let is_ending = known.iter().any(|ending| ends_here(at, ending));
         if !is_ending && (!counts || is_address_tail(stem)) {
             break;
@@ -117,6 +120,8 @@ mod tests {
             ),
             ("hbase-hbase-master-192.0.2.7.log.3", Master, Some("192.0.2.7")),
             ("zookeeper-zk-server-quorum1.out", ZooKeeper, Some("quorum1")),
+            ("hbase-hbase-master-m1-2024-05-01-2.log.xz", Master, Some("m1")),
+            ("hbase-hbase-master-m1.example.com.05-01-2024.json", Master, Some("m1.example.com")),
             ("regionserver.log", RegionServer, None),
             ("hadoop-hdfs-zkfc-master.log", Zkfc, Some("master")),
             ("hbase--thrift2-gw1.log", Gateway, Some("gw1")),

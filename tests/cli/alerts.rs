@@ -33,6 +33,7 @@ fn abort() -> String {
     line("WARN", expiry) + &line("ERROR", reason)
 }
 
+/// Whole half-hours before its file is written would be a log in another zone.
 fn dated(record: String, minutes_ago: u64) -> String {
     let time = jiff::Timestamp::now() - Duration::from_secs(minutes_ago * 60);
     format!("{}{}", time.strftime("%F %T"), &record[19..])
@@ -253,7 +254,7 @@ fn an_imbalance_in_old_logs_is_history_until_the_master_writes_again() {
     let smtp = Smtp::start();
     let sandbox = mailing(&smtp, "");
     for record in ["rs1", "rs2", "rs3"].map(joined).into_iter().chain((0..60).map(opened)) {
-        sandbox.append(MASTER_LOG, dated(record, 180));
+        sandbox.append(MASTER_LOG, dated(record, 190));
     }
     let agent = sandbox.start();
     agent.expect_incident("server-over-share");
@@ -267,7 +268,7 @@ fn logs_that_a_reload_adds_are_history_too() {
     let smtp = Smtp::start();
     let sandbox = mailing(&smtp, "");
     let agent = sandbox.start();
-    sandbox.append(&format!("more/{RS_LOG}"), dated(long_pause(), 60));
+    sandbox.append(&format!("more/{RS_LOG}"), dated(long_pause(), 70));
     sandbox.configure(&format!(
         "{QUICK}{}{OPS}[logs]\npaths = ['logs', 'more']",
         smtp.section("none")
@@ -282,7 +283,7 @@ fn what_was_missed_in_downtime_is_one_digest_however_old() {
     let smtp = Smtp::start();
     let sandbox = mailing(&smtp, "");
     sandbox.start().stop();
-    for (host, minutes_ago) in [("rs1", 300), ("rs2", 100), ("rs3", 0)] {
+    for (host, minutes_ago) in [("rs1", 310), ("rs2", 100), ("rs3", 0)] {
         sandbox.append(&log_of(host), dated(long_pause(), minutes_ago));
     }
     let _agent = sandbox.start();

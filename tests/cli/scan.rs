@@ -144,6 +144,116 @@ fn every_member_of_a_bundle_is_read_whatever_lies_between() {
     }
 }
 
+/// Runs a shell command in the sandbox.
+fn shell(sandbox: &Sandbox, command: &str) {
+    let mut shell = std::process::Command::new("sh");
+    Outcome::of(shell.args(["-ec", command]).current_dir(sandbox.path(""))).success();
+}
+
+#[test]
+fn every_kind_of_bundle_gives_the_report_of_its_folder() {
+    let sandbox = Sandbox::new();
+    let flush = "2024-03-05 09:10:00,000 INFO  [flush] regionserver.HRegion: Flushing 5f0c2b9e7d1a4c38b6e90f12a3d47c55 1/1 column families\n";
+    // The newest comes first by name, and only the oldest says whose log it is.
+    sandbox.write("logs/rs.log", FAILURE);
+    sandbox.write("logs/rs.log.1", flush);
+    sandbox.write("logs/rs.log.2", START);
+    sandbox.write(
+        "logs/kern.log",
+        "Mar  5 09:59:00 db7 kernel: nf_conntrack: table full, dropping packet\n",
+    );
+    shell(
+        &sandbox,
+        "xz logs/rs.log.2; zstd -q --rm logs/rs.log.1; tar -cf b.tar logs; zip -qr b.zip logs",
+    );
+    shell(&sandbox, "bzip2 -k b.tar; xz -k b.tar; gzip -k b.zip; zip -q tar.zip b.tar");
+    shell(&sandbox, "(head -c 700 b.tar | zstd; tail -c +701 b.tar | zstd) > b.tar.zst");
+    let gist = |report: Value, folder: &str| {
+        let incidents = report["incidents"].as_array().unwrap().iter();
+        let incidents = incidents.map(|it| json!([it["title"], it["families"], it["start"]]));
+        json!([Vec::from_iter(incidents), report["findings"], report["input"]])
+            .to_string()
+            .replace(folder, "")
+    };
+    let expected = gist(scan(&sandbox, &["logs"]), "logs/");
+    assert_contains(&expected, "db7 aborted");
+    for bundle in ["b.tar", "b.tar.bz2", "b.tar.xz", "b.tar.zst", "b.zip", "b.zip.gz"] {
+        assert_eq!(
+            gist(scan(&sandbox, &[bundle]), &format!("{bundle}/logs/")),
+            expected,
+            "{bundle}"
+        );
+    }
+    assert_eq!(gist(scan(&sandbox, &["tar.zip"]), "tar.zip/b.tar/logs/"), expected);
+    let zip = std::fs::File::open(sandbox.path("b.zip")).unwrap();
+    let piped = Outcome::of(sandbox.command(&["scan", "--json", "-"]).stdin(zip)).json();
+    assert_eq!(gist(piped, "stdin/logs/"), expected);
+}
+
+#[test]
+fn a_scan_that_could_read_nothing_is_an_error() {
+    let sandbox = with_failure();
+    sandbox.write("core", vec![1; 1000]);
+    shell(
+        &sandbox,
+        "mkdir none; zip -qr -P secret locked.zip logs; zip -qr - logs | head -c 200 > cut.zip",
+    );
+    for (path, reason) in [
+        ("core", "not text"),
+        ("none", "no files"),
+        ("locked.zip", "assword"),
+        ("cut.zip", "cut.zip"),
+        ("-", "nothing came"),
+    ] {
+        let outcome = sandbox.run(&["scan", "--fail-on", "critical", path]);
+        assert_eq!(outcome.code, Some(2), "{path}");
+        assert_contains(&outcome.error(), reason);
+    }
+}
+
+#[test]
+fn dated_names_and_folders_are_one_daemons_log_and_count_once() {
+    let sandbox = Sandbox::new();
+    let dated = NAME.replace(".log", "-2024-03-05-1.log");
+    sandbox.write(&format!("logs/2024-03/{dated}.gz"), gzip([START, LEASE].concat()));
+    sandbox.write(&format!("logs/{dated}"), [START, LEASE].concat());
+    sandbox.write(&format!("logs/{NAME}"), LEASE.replace("10:00", "10:01"));
+    let findings = &scan(&sandbox, &["logs"])["findings"];
+    assert_eq!(
+        (findings.as_array().unwrap().len(), &findings[0]["server"], &findings[0]["count"]),
+        (1, &json!(SERVER), &json!(2))
+    );
+}
+
+#[test]
+fn a_line_from_a_wrong_clock_hides_no_failure() {
+    for year in ["2025", "2999"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(
+            &format!("logs/{NAME}"),
+            [START, &START.replace("2024", year), FAILURE].concat(),
+        );
+        sandbox.write("logs/other.log", LEASE.replace("2024", "2999"));
+        let report = scan(&sandbox, &["logs"]);
+        let incident = &report["incidents"][0];
+        assert_eq!((&incident["title"], &incident["state"]), (&json!(TITLE), &json!("open")));
+        assert_eq!(report["time"], "2024-03-05T10:00:49.000Z");
+    }
+}
+
+#[test]
+fn evidence_is_the_same_wherever_the_chunks_end() {
+    let lease =
+        |n: u32| LEASE.replace("00:00,000", &format!("{:02}:{:02},000", n / 6000, n / 100 % 60));
+    let log: String = (0..9000).map(lease).collect();
+    let findings = [log.replace('\n', "\r\n"), log].map(|text| {
+        let sandbox = Sandbox::new();
+        sandbox.write(NAME, text);
+        scan(&sandbox, &[NAME])["findings"].clone()
+    });
+    assert_eq!((&findings[0], &findings[0][0]["count"]), (&findings[1], &json!(9000)));
+}
+
 #[test]
 fn a_sparse_log_keeps_its_name_and_line_numbers_in_a_bundle() {
     let sandbox = Sandbox::new();

@@ -16,13 +16,19 @@ pub(crate) struct Clock {
     pub zone: TimeZone,
     /// Year-less stamps get the latest year that does not put them well after this.
     pub now: Time,
+    /// Added to timestamps that name no zone, where the log is known to be in another.
+    zone_shift_ms: i64,
     /// The last minute that could mean only one moment, and that moment.
     minute: Option<(Stamp, Time)>,
 }
 
 impl Clock {
     pub fn new(ReadOptions { zone, now, .. }: ReadOptions) -> Clock {
-        Clock { zone, now, minute: None }
+        Clock { zone, now, zone_shift_ms: 0, minute: None }
+    }
+
+    pub fn set_zone_shift(&mut self, millis: i64) {
+        (self.zone_shift_ms, self.minute) = (millis, None);
     }
 
     /// The moment of `stamp`, if it can mean only one. Most records are in the minute of the last.
@@ -68,7 +74,9 @@ impl Clock {
             return Some((time, time));
         }
         let readings = self.zone.to_ambiguous_timestamp(civil);
-        let first = readings.compatible().ok()?.into();
-        Some((first, if readings.is_ambiguous() { readings.later().ok()?.into() } else { first }))
+        let first = readings.compatible().ok()?;
+        let second = if readings.is_ambiguous() { readings.later().ok()? } else { first };
+        let shifted = |time| Time(Time::from(time).0.saturating_add(self.zone_shift_ms));
+        Some((shifted(first), shifted(second)))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Stamp;
+use super::{Stamp, script};
 
 const LEVELS: [&str; 8] = ["INFO", "DEBUG", "WARNING", "WARN", "ERROR", "FATAL", "TRACE", "SEVERE"];
 
@@ -10,6 +10,8 @@ const LEVELS: [&str; 8] = ["INFO", "DEBUG", "WARNING", "WARN", "ERROR", "FATAL",
 pub(super) enum Shape {
     /// It has a timestamp, a level, a thread or a logger in front.
     Head,
+    /// It starts with a date, as a record does in some logs and a message's next line can in any.
+    Dated,
     /// Only a timestamp, as above a thread dump.
     BareDate,
     DumpTitle,
@@ -27,7 +29,7 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of(line: &[u8]) -> Shape {
-        if super::log4j(line).is_some() {
+        if is_usual_head(line) {
             return Shape::Head;
         }
         let text = line.trim_ascii();
@@ -35,14 +37,18 @@ impl Shape {
         if text.starts_with(b"at ") || text.starts_with(b"... ") {
             Shape::Frame
         } else if let Some(stamp) = Stamp::of_line(line) {
-            if line[stamp.end..].trim_ascii().is_empty() { Shape::BareDate } else { Shape::Head }
-        } else if starts_with_level(text) {
+            match line[stamp.end..].trim_ascii() {
+                [] => Shape::BareDate,
+                _ if has_layout(line, stamp) => Shape::Head,
+                _ => Shape::Dated,
+            }
+        } else if starts_with_level(text) || script::date_text(line).is_some() {
             Shape::Head
         } else if line.first().is_none_or(u8::is_ascii_whitespace)
             || starts(&["Caused by", "Cause:", "GC pool ", "No GCs detected", "[Times: "])
         {
             Shape::Tail
-        } else if starts(&["Full thread dump", "Process Thread Dump"]) {
+        } else if is_dump_title(text) {
             Shape::DumpTitle
         } else if starts(&["\"", "Found one Java-level"]) || is_stacks_thread(text) {
             Shape::DumpPart
@@ -58,12 +64,27 @@ impl Shape {
     /// Whether a log with such a line marks the start of each record. In one that does not,
     /// every plain line is a record of its own.
     pub fn marks_records(self) -> bool {
-        matches!(self, Shape::Head | Shape::BareDate | Shape::DumpTitle | Shape::DumpPart)
+        use Shape::*;
+        matches!(self, Head | Dated | BareDate | DumpTitle | DumpPart)
     }
+}
 
-    pub fn starts_record(self, above: Shape, records_are_marked: bool) -> bool {
-        match self {
-            Shape::Head | Shape::BareDate => true,
+/// What the lines so far tell about whether the next starts a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Framing {
+    pub above: Shape,
+    pub records_are_marked: bool,
+    /// Records start with a timestamp and a level, so a date alone is part of a message.
+    pub has_levels: bool,
+}
+
+impl Framing {
+    pub fn starts_record(self, shape: Shape) -> bool {
+        let Framing { above, records_are_marked, has_levels } = self;
+        match shape {
+            Shape::Head => true,
+            Shape::Dated | Shape::BareDate => !has_levels,
             Shape::DumpTitle => above != Shape::BareDate,
             Shape::Hash => above != Shape::Hash,
             Shape::Exception => !records_are_marked || matches!(above, Shape::Frame | Shape::Hash),
@@ -71,6 +92,42 @@ impl Shape {
             Shape::Frame | Shape::Tail => false,
         }
     }
+}
+
+/// Whether `text` starts like `2024-05-01 12:00:00,123 INFO `, as nearly every record does.
+#[inline(always)]
+pub(super) fn is_usual_head(text: &[u8]) -> bool {
+    super::log4j(text).is_some() && starts_with_level(&text[24..])
+}
+
+/// Whether a line starts with a timestamp and a level, with at most a thread between them.
+pub(super) fn has_level(line: &[u8]) -> bool {
+    fn next_word(text: &[u8]) -> &[u8] {
+        &text[text.iter().take_while(|byte| b" -|[]".contains(byte)).count()..]
+    }
+    let is_numeric = matches!(line, [b'0'..=b'9', ..] | [b'[', b'0'..=b'9', ..]);
+    let Some(stamp) = is_numeric.then(|| Stamp::of_line(line)).flatten() else { return false };
+    let rest = &line[stamp.end..];
+    let thread_end = rest.strip_prefix(b" [").and_then(|_| memchr::memchr(b']', rest));
+    [0].into_iter().chain(thread_end).any(|at| starts_with_level(next_word(&rest[at..])))
+}
+
+pub(super) fn is_dump_title(text: &[u8]) -> bool {
+    starts_with_any(text, &["Full thread dump", "Process Thread Dump"])
+}
+
+/// Whether more than its timestamp shows that some layout wrote this line.
+fn has_layout(line: &[u8], stamp: Stamp) -> bool {
+    let (date, rest) = line.split_at(stamp.end);
+    level(line).is_some()
+        // A GC log, `dmesg -T`, and java.util.logging's first line.
+        || starts_with_any(rest, &[": ", "]["])
+        || matches!(line, [b'[', b'A'..=b'Z', ..])
+        || date.ends_with(b"M")
+        || syslog_header(line).is_some()
+        || script::date_text(line).is_some()
+        || has_header(rest.trim_ascii())
+        || of_class_name(rest.trim_ascii()) == Shape::Head
 }
 
 #[inline(always)]
@@ -84,8 +141,8 @@ fn is_stacks_thread(text: &[u8]) -> bool {
     text.starts_with(b"Thread ") && text.ends_with(b"):")
 }
 
-/// A layout whose time, if it has one, cannot be placed: `[thread] `, `[ 55.3] `, `17.2: [GC`,
-/// `12:00:00.123`, or a start script's line with the date in another language.
+/// A layout whose time, if it has one, cannot be placed: `[thread] `, `[ 55.3] `, `17.2: [GC` or
+/// `12:00:00.123`.
 fn has_header(text: &[u8]) -> bool {
     let front = &text[..text.len().min(40)];
     let is_time = |text: &[u8]| matches!(text, [b'0'..=b'9', b':', _, _, b':', _, b'0'..=b'9', ..]);
@@ -97,7 +154,7 @@ fn has_header(text: &[u8]) -> bool {
         [b'[', ..] => holds(text, "] ") && !holds(front, "[Lease"),
         [b'0'..=b'9', ..] if holds(front, ": [") => true,
         [b'0'..=b'9', ..] if has_time() && !holds(front, ", ") => true,
-        _ => has_time() && (holds(text, " Starting ") || holds(text, " Terminating ")),
+        _ => false,
     }
 }
 

@@ -1,7 +1,5 @@
 //! Timestamps as log layouts write them.
 
-use crate::bytes::between;
-
 const MONTHS: [&[u8; 3]; 12] = [
     b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
 ];
@@ -23,13 +21,31 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    pub(super) fn new(
+        year: Option<i32>,
+        month: i32,
+        day: i32,
+        millis_of_day: i32,
+        end: usize,
+    ) -> Option<Stamp> {
+        ((1..=12).contains(&month) && (1..=31).contains(&day)).then_some(Stamp {
+            year: year.map(|year| year as i16),
+            month: month as i8,
+            day: day as i8,
+            millis_of_day,
+            offset_seconds: None,
+            end,
+        })
+    }
+
     /// The timestamp that makes `line` the head of a record.
     pub fn of_line(line: &[u8]) -> Option<Stamp> {
         if let Some(stamp) = log4j(line) {
             return Some(stamp);
         }
         let start = line.iter().position(|byte| !matches!(byte, b' ' | b'[' | b'>'))?;
-        let stamp = Stamp::at(line, start).or_else(|| Stamp::after_level(line, start))?;
+        let stamp = Stamp::at(line, start).or_else(|| Stamp::after_level(line, start));
+        let stamp = stamp.or_else(|| super::script::stamp(line))?;
         // A client lists each failed retry under its exception as "<time>, <caller>, <error>".
         let rest = &line[stamp.end..];
         let is_retry =
@@ -106,6 +122,12 @@ pub(super) fn log4j(line: &[u8]) -> Option<Stamp> {
     cursor.finish(Some(number(0, 4)), number(5, 2), number(8, 2), millis, None)
 }
 
+/// Whether each byte lies between the two at its place.
+#[inline(always)]
+fn between(bytes: &[u8; 16], lowest: &[u8; 16], highest: &[u8; 16]) -> bool {
+    (0..16).fold(true, |all, at| all & (lowest[at] <= bytes[at]) & (bytes[at] <= highest[at]))
+}
+
 /// `2024-05-01 12:00:00,123`, `2024/05/01T12:00:00.123+0200` or `24/05/01 12:00:00`.
 fn numeric(mut cursor: Cursor) -> Option<Stamp> {
     let year = cursor.number(4, 4).or_else(|| Some(2000 + cursor.number(2, 2)?))?;
@@ -113,7 +135,7 @@ fn numeric(mut cursor: Cursor) -> Option<Stamp> {
     let month = cursor.number(1, 2)?;
     cursor.one_of(&[separator])?;
     let day = cursor.number(1, 2)?;
-    cursor.one_of(b" T_")?;
+    cursor.one_of(b" T_,")?;
     let millis = cursor.time_of_day()?;
     let offset = cursor.offset();
     cursor.finish(Some(year), month, day, millis, offset)
@@ -255,14 +277,7 @@ impl Cursor<'_> {
         millis_of_day: i32,
         offset_seconds: Option<i32>,
     ) -> Option<Stamp> {
-        ((1..=12).contains(&month) && (1..=31).contains(&day)).then_some(Stamp {
-            year: year.map(|year| year as i16),
-            month: month as i8,
-            day: day as i8,
-            millis_of_day,
-            offset_seconds,
-            end: self.at,
-        })
+        Some(Stamp { offset_seconds, ..Stamp::new(year, month, day, millis_of_day, self.at)? })
     }
 }
 
@@ -275,6 +290,7 @@ mod tests {
         for (line, year, millis, offset) in [
             ("2024-05-01 13:02:03,456 INFO a.B: x", Some(2024), 456, None),
             ("2024-05-01T13:02:03,456 INFO  [main] a.B: x", Some(2024), 456, None),
+            ("2024-05-01,13:02:03,456 INFO a.B: x", Some(2024), 456, None),
             ("24/05/01 13:02:03 INFO a.B: x", Some(2024), 0, None),
             ("2024/05/01 13:02:03 WARN a.B - x", Some(2024), 0, None),
             ("[INFO] 2024-05-01 13:02:03 [a.B] x", Some(2024), 0, None),

@@ -3,7 +3,6 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::Cutter;
 
 /// Samples of every rule, some of them damaged, under several layouts.
 fn random_log(rng: &mut Rng, samples: &[&str]) -> Vec<u8> {
@@ -42,8 +41,7 @@ fn the_fast_search_finds_what_the_naive_one_does_whatever_the_buffers() {
         let mut rng = Rng::with_seed(seed);
         let log = random_log(&mut rng, &samples);
         let mut expected = Vec::new();
-        let piece = Cutter::default().cut(&log, End::Final).1;
-        reader("x.log").take(catalogue.search_naively(piece), &mut expected);
+        reader("x.log").read_by(Catalogue::search_naively, &log, End::Final, &mut expected);
         expected.retain(|event| event.kind != EventKind::Fact(FactKind::LogAdvanced));
         total += expected.len();
         for largest in [7, 300, 100_000] {

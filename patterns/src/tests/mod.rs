@@ -4,6 +4,9 @@ mod catalogue;
 mod equivalence;
 mod forms;
 mod records;
+mod sources;
+mod structured;
+mod times;
 mod walks;
 
 use std::path::Path;

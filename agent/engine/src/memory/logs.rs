@@ -102,6 +102,9 @@ impl Logs {
         catalogue: &Catalogue,
     ) {
         let (Some(log), Some(time)) = (self.note_file(event), event.time) else { return };
+        if let Some(now) = arrived {
+            log.forget_future(time.max(now));
+        }
         match kind {
             FactKind::LogAdvanced => log.advance(event, time, arrived),
             FactKind::WorkBegan => log.begin_work(event),
@@ -130,6 +133,15 @@ impl Log {
     /// How long the work that `began` announces may take.
     pub fn patience(began: &Event, catalogue: &Catalogue) -> Option<Duration> {
         catalogue.signature(began.fields.get("work")?)?.incident.lasting
+    }
+
+    /// The host's clock, and so ours, was ahead for a while and has been set back to `now`.
+    fn forget_future(&mut self, now: Time) {
+        if self.arrived.is_some_and(|arrived| arrived > now + GROUP_GAP) {
+            self.lifecycle.retain(|event| event.time <= now);
+            self.unfinished.retain(|_, began| began.time <= Some(now));
+            (self.end, self.arrived) = (None, Some(now));
+        }
     }
 
     fn advance(&mut self, event: &Event, time: Time, arrived: Option<Time>) {

@@ -163,3 +163,14 @@ fn events_in_time_order_give_the_incidents_that_whole_files_give() {
     };
     assert_eq!(without_ids(engine.report(Some(at(3000)))), without_ids(logs.report()));
 }
+
+#[test]
+fn a_start_while_the_hosts_clock_was_ahead_does_not_end_a_later_abort() {
+    let (mut engine, year) = (engine(), 365 * 86_400);
+    let mut arrive = |logs: &mut Logs, now| {
+        logs.events().into_iter().flatten().for_each(|it| engine.observe_arriving(it, at(now)));
+    };
+    arrive(Logs::default().starts("rs1", &successor("rs1"), year), year + 5);
+    arrive(Logs::default().starts("rs1", &server("rs1"), 0).aborts("rs1", 600, "no WAL"), 601);
+    assert!(only(engine.report(Some(at(610)))).is_open());
+}

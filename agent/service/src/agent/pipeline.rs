@@ -313,6 +313,7 @@ impl Pipeline {
         if let Some(store) = self.storage.store.take_set_aside() {
             trouble.note_set_aside(store, now);
         }
+        trouble.reads_journal = crate::host::has_daemons(self.handle.sink(), now);
         trouble.review(&mut self.logs.tailer, self.is_catching_up, self.storage.failure(), now);
         let of_channels = self.alerting.outbox.conditions();
         if let Some(conditions) = trouble.changed_conditions(&self.setup.node, of_channels) {

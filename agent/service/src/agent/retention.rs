@@ -16,13 +16,23 @@ pub struct Retention {
     created: Option<Time>,
     last_retention: Time,
     last_trim: Time,
+    /// When the clock was last read.
+    last_seen: Option<Time>,
 }
 
 impl Retention {
     /// History that was read at the first start is kept for the whole retention too.
     pub fn forget_by_age(&mut self, engine: &mut Engine, limits: &config::Store, now: Time) {
         let cutoff = now - limits.retention;
-        let created = *self.created.get_or_insert(now);
+        let created = *self.created.insert(self.created.unwrap_or(now).min(now));
+        // What is forgotten is gone, so a clock that has jumped is believed only after an hour.
+        if self
+            .last_seen
+            .replace(now)
+            .is_some_and(|last| now < last - HOUR || now > last + 2 * HOUR)
+        {
+            (self.last_retention, self.last_trim) = (now, now);
+        }
         if created < cutoff && now.since(self.last_retention) >= HOUR {
             self.last_retention = now;
             engine.forget_before(cutoff);

@@ -83,6 +83,14 @@ fn start_all(listeners: Option<Listeners>, handle: &Handle, is_edge: bool) {
         |setup| host::kernel_log(&setup.config),
         |source, handle| host::follow_journal(source, handle.sink().clone()),
     );
+    supervise(
+        handle,
+        |setup| host::Units::of(&setup.config),
+        |units, handle| {
+            let sink = handle.sink().clone();
+            host::follow_units(units, sink, move || handle.published().files.clone())
+        },
+    );
 }
 
 /// Runs a task with its part of the configuration, and anew when a reload changes that part.

@@ -15,6 +15,8 @@ pub struct Logs {
     pub paths: Option<Vec<PathBuf>>,
     /// Patterns for file or folder names, or whole paths, to skip.
     pub exclude: Vec<String>,
+    /// Patterns for the units to follow in the journal. Left out, those of the usual daemons.
+    pub journal_units: Option<Vec<String>>,
     #[serde(deserialize_with = "zone")]
     pub timezone: Option<TimeZone>,
     /// A folder of `*.toml` files that add to the built-in signatures or replace them.
@@ -26,6 +28,9 @@ impl Logs {
         for path in self.paths.iter().flatten() {
             require(!path.as_os_str().is_empty(), "logs.paths", "one of the paths is empty")?;
             check_pattern("logs.paths", &path.to_string_lossy())?;
+        }
+        for unit in self.journal_units.iter().flatten() {
+            check_pattern("logs.journal_units", unit)?;
         }
         self.exclude.iter().try_for_each(|pattern| check_pattern("logs.exclude", pattern))
     }

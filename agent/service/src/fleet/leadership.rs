@@ -21,7 +21,7 @@ const COOL_DOWN: Duration = Duration::from_secs(30);
 fn collecting(config: &Config) -> Config {
     let mut config = config.clone();
     config.state_dir.push("collector");
-    config.logs.paths = Some(Vec::new());
+    (config.logs.paths, config.logs.journal_units) = (Some(Vec::new()), None);
     Config { host: Host { enabled: false, ..Host::default() }, http: Http::default(), ..config }
 }
 

@@ -1,5 +1,5 @@
-//! Reads the kernel's messages from the systemd journal. The cursor is stored in the same
-//! transaction as what was found before it, so a restart neither skips nor repeats a message.
+//! Follows the systemd journal, and reads the kernel's messages in it. The cursor is stored in the
+//! same transaction as what was found before it, so a restart neither skips nor repeats a message.
 
 use std::convert::Infallible;
 use std::path::Path;
@@ -15,7 +15,16 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::sink::{Input, Sink};
 
-const CURSOR: &str = "journal-cursor";
+/// Which entries to follow.
+pub(super) struct Query {
+    /// The key under which the position is remembered.
+    pub cursor: &'static str,
+    pub matches: &'static [&'static str],
+}
+
+/// `-k` would leave out the boot before, whose last messages say why it ended.
+pub(super) const KERNEL: Query =
+    Query { cursor: "journal-cursor", matches: &["_TRANSPORT=kernel"] };
 /// Stands in evidence where a file's name would.
 const SOURCE: &str = "journalctl -k";
 const MAX_BATCH: usize = 2000;
@@ -25,13 +34,19 @@ const PROBATION: Duration = Duration::from_secs(3);
 /// Older messages are judged by their own time, as old files are.
 const HISTORY: Duration = Duration::from_secs(10 * 60);
 
+/// `read` says what a batch of entries teaches, or None if not even the position is worth keeping.
 /// Calls `working` once the journal has proved readable, and returns only on failure.
-pub(super) async fn follow(sink: &Sink, working: impl FnOnce()) -> anyhow::Result<Infallible> {
-    let cursor = sink.recall(CURSOR);
+pub(super) async fn follow(
+    query: &Query,
+    sink: &Sink,
+    mut read: impl FnMut(Vec<Value>) -> Option<Vec<Input>>,
+    working: impl FnOnce(),
+) -> anyhow::Result<Infallible> {
+    let cursor = sink.recall(query.cursor);
     let start = cursor.map_or("--since=-1h".into(), |cursor| format!("--after-cursor={cursor}"));
-    // `-k` would leave out the boot before, whose last messages say why it ended.
     let mut child = Command::new("journalctl")
-        .args(["--system", "--follow", "--no-tail", "--output=json", &start, "_TRANSPORT=kernel"])
+        .args(["--system", "--follow", "--no-tail", "--all", "--output=json", &start])
+        .args(query.matches)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -48,7 +63,14 @@ pub(super) async fn follow(sink: &Sink, working: impl FnOnce()) -> anyhow::Resul
             {
                 batch.push(line);
             }
-            pass_on(&batch, sink);
+            let entries: Vec<Value> =
+                batch.iter().flat_map(|it| serde_json::from_str(it)).collect();
+            let cursor = entries.iter().rev().find_map(|entry| entry["__CURSOR"].as_str());
+            let Some((value, mut inputs)) = cursor.map(str::to_owned).zip(read(entries)) else {
+                continue;
+            };
+            inputs.push(Input::Remember { key: query.cursor.to_owned(), value });
+            sink.send(Input::Together(inputs));
             if batch.len() == MAX_BATCH {
                 sink.commit().await?;
             }
@@ -74,12 +96,7 @@ pub(super) async fn follow(sink: &Sink, working: impl FnOnce()) -> anyhow::Resul
     bail!("journalctl ended: {}", complaint.as_deref().unwrap_or("it gave no reason"))
 }
 
-fn pass_on(batch: &[String], sink: &Sink) {
-    let entries: Vec<Value> =
-        batch.iter().filter_map(|l| serde_json::from_slice(l.as_bytes()).ok()).collect();
-    let Some(cursor) = entries.iter().rev().find_map(|entry| entry["__CURSOR"].as_str()) else {
-        return;
-    };
+pub(super) fn read_kernel(entries: &[Value], sink: &Sink) -> Vec<Input> {
     let (setup, now) = (sink.setup(), crate::now());
     let text: String = entries.iter().filter_map(|entry| as_syslog(entry, &setup.node)).collect();
     let mut events = Vec::new();
@@ -88,17 +105,22 @@ fn pass_on(batch: &[String], sink: &Sink) {
     reader.read(text.as_bytes(), End::Final, &mut events);
     // The kernel can be silent for months, so its log must not be judged as a daemon's is.
     let findings = events.into_iter().filter(|event| matches!(event.kind, EventKind::Finding(_)));
-    let (old, new) = (findings.map(|event| Event { line: 0, ..event }))
+    by_age(findings, now)
+}
+
+/// Parts what has just been written from history. The journal has no line numbers.
+pub(super) fn by_age(events: impl Iterator<Item = Event>, now: Time) -> Vec<Input> {
+    let (old, new) = (events.map(|event| Event { line: 0, ..event }))
         .partition(|event| event.time.is_some_and(|time| now.since(time) > HISTORY));
-    sink.send(Input::Together(vec![
-        Input::History(fold_repeats(old)),
-        Input::Events(fold_repeats(new)),
-        Input::Remember { key: CURSOR.to_owned(), value: cursor.to_owned() },
-    ]));
+    vec![Input::History(fold_repeats(old)), Input::Events(fold_repeats(new))]
+}
+
+pub(super) fn time_of(entry: &Value) -> Option<Time> {
+    Some(Time(entry["__REALTIME_TIMESTAMP"].as_str()?.parse::<i64>().ok()? / 1000))
 }
 
 fn as_syslog(entry: &Value, host: &str) -> Option<String> {
-    let time = Time(entry["__REALTIME_TIMESTAMP"].as_str()?.parse::<i64>().ok()? / 1000);
+    let time = time_of(entry)?;
     // A message with unprintable bytes comes as a list of numbers.
     let bytes = || serde_json::from_value::<Vec<u8>>(entry["MESSAGE"].clone()).ok();
     let message = entry["MESSAGE"].as_str().map(str::to_owned);

@@ -1,10 +1,12 @@
-//! This host's network counters and kernel log. A kernel log in a file is left to the tailer.
+//! This host's network counters and journal. A kernel log in a file is left to the tailer.
 
 pub(crate) mod counters;
 mod journal;
+mod units;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use regionwatch_engine::Condition;
@@ -13,6 +15,7 @@ use regionwatch_patterns::{Fields, Severity, clean};
 
 use crate::config::{Config, Host, KernelLog};
 use crate::sink::{Input, Sink};
+pub(crate) use units::{Units, has_daemons};
 
 const KERNEL_FILES: [&str; 2] = ["/var/log/kern.log", "/var/log/messages"];
 const JOURNAL_RETRY: Duration = Duration::from_secs(30);
@@ -80,8 +83,28 @@ pub(crate) async fn follow_journal(source: KernelLog, sink: Sink) {
         KernelLog::Off | KernelLog::File(_) => return say(None),
     };
     loop {
-        let Err(error) = journal::follow(&sink, || say(None)).await;
+        let read = |entries: Vec<_>| Some(journal::read_kernel(&entries, &sink));
+        let Err(error) = journal::follow(&journal::KERNEL, &sink, read, || say(None)).await;
         say(Some((severity, format!("{error:#}"))));
+        tokio::time::sleep(JOURNAL_RETRY).await;
+    }
+}
+
+/// Follows daemons in the journal until it is dropped. `files` gives the logs that the tailer reads.
+pub(crate) async fn follow_units(
+    units: Option<Units>,
+    sink: Sink,
+    files: impl Fn() -> Arc<Vec<PathBuf>>,
+) {
+    let say = |trouble| report(&sink, "journal-unreadable", trouble);
+    let Some(units) = units else { return say(None) };
+    let (are_named, mut follower) = (units.are_named, units::Follower::new(units, &sink));
+    loop {
+        let read = |entries| follower.read(entries, &files(), &sink);
+        let Err(error) = journal::follow(&units::QUERY, &sink, read, || say(None)).await;
+        // Most hosts have no daemon there, and some have no journal.
+        let is_needed = are_named || has_daemons(&sink, crate::now());
+        say(is_needed.then(|| (Severity::Warning, format!("{error:#}"))));
         tokio::time::sleep(JOURNAL_RETRY).await;
     }
 }

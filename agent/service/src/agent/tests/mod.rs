@@ -66,17 +66,29 @@ fn a_position_is_committed_with_the_events_before_it() {
 #[test]
 fn findings_are_kept_for_the_retention_and_history_from_when_it_was_read() {
     let (folder, began) = (tempfile::tempdir().unwrap(), crate::now());
-    let run_on = |day: u32, input: Option<Input>| {
-        let agent =
-            start_at(folder.path(), "retention = '3d'", Arc::new(Mutex::new(began + day * DAY)));
+    let run_at = |hours: u32, input: Option<Input>| {
+        let time = Arc::new(Mutex::new(began + hours * DAY / 24));
+        let agent = start_at(folder.path(), "retention = '3d'", time);
         input.into_iter().for_each(|input| agent.sink().send(input));
         agent.stop().unwrap();
         servers(&agent.report()).join(" ")
     };
-    assert_eq!(run_on(0, Some(Input::History(expiry("ancient", began - 900 * DAY)))), "ancient");
-    assert_eq!(run_on(2, Some(Input::Events(expiry("recent", began + 2 * DAY)))), "ancient recent");
-    assert_eq!(run_on(4, None), "recent");
-    assert_eq!(run_on(6, None), "");
+    assert_eq!(run_at(0, Some(Input::History(expiry("ancient", began - 900 * DAY)))), "ancient");
+    assert_eq!(
+        run_at(48, Some(Input::Events(expiry("recent", began + 2 * DAY)))),
+        "ancient recent"
+    );
+    // A clock that has jumped is believed only once it has stayed there for an hour.
+    for (hours, kept) in [
+        (9000, "ancient recent"),
+        (49, "ancient recent"),
+        (96, "ancient recent"),
+        (97, "recent"),
+        (144, "recent"),
+        (145, ""),
+    ] {
+        assert_eq!(run_at(hours, None), kept, "after {hours} h");
+    }
 }
 
 #[test]

@@ -62,7 +62,7 @@ pub fn read(
 
 struct Search<'a> {
     parser: &'a Parser,
-    /// How the wanted record begins, once it is tidied and redacted.
+    /// How the wanted record begins, once it is normalised and redacted.
     quote: &'a str,
     left: u64,
 }
@@ -93,7 +93,7 @@ impl Search<'_> {
         let partial = usize::from(skipped > 0 && focus > 0);
         let records = records.into_iter().skip(partial).map(|record| {
             let line = skipped + record.line;
-            super::shown(record, reader.origin(), Some(line))
+            super::shown(record, Some(line))
         });
         let (records, focus) = (records.collect(), Some(focus - partial));
         Ok(Some(LogPage { records, focus, ..LogPage::default() }))
@@ -104,7 +104,7 @@ impl Search<'_> {
         file: &LogFile,
         work: impl FnOnce(&Self, &mut Lines) -> io::Result<T>,
     ) -> io::Result<T> {
-        let text: Box<dyn Read> = Box::new(file.open()?);
+        let text = file.open()?.bytes;
         let mut lines = BufReader::with_capacity(64 << 10, text.take(self.left));
         let outcome = work(self, &mut lines);
         self.left = lines.get_ref().limit();
@@ -113,7 +113,7 @@ impl Search<'_> {
 
     /// The number of the first line that the quote is from.
     fn find(&self, lines: &mut Lines, reader: &Reader) -> io::Result<Option<u64>> {
-        // Tidying leaves words alone, and the first long one, usually the time, is rare.
+        // Normalising leaves words alone, and the first long one, usually the time, is rare.
         let words = self.quote.split(|c: char| !c.is_ascii_alphanumeric() && !":,.".contains(c));
         let telling = words.clone().find(|word| word.len() >= 8);
         let word = Finder::new(telling.or(words.max_by_key(|word| word.len())).unwrap_or_default());

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
-use regionwatch_patterns::{Origin, Time};
+use regionwatch_patterns::{Origin, Time, rotation};
 
-use crate::input::scan::{Text, logs_in};
+use crate::input::decompress::Meter;
+use crate::input::open::{self, Text};
+use crate::input::unpack::{Member, Unpacker};
 
-const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Enough of a log to hold the lines in which a daemon names itself.
 const BEGINNING: u64 = 8 << 10;
 const LARGEST_MEMBER: u64 = 1 << 30;
@@ -35,36 +33,33 @@ impl LogFile {
 
     /// A member of this archive, unpacked into `spool`. `path` is as a scan names it.
     pub fn member(&self, path: &Path, spool: &Path) -> Option<LogFile> {
-        let (_, text) = logs_in(&self.path, &Arc::default()).find(|(name, _)| name == path)?;
-        let Text { head, rest, .. } = text.ok()?;
-        io::copy(&mut head.chain(rest).take(LARGEST_MEMBER), &mut File::create(spool).ok()?)
-            .ok()?;
+        let mut copied = None;
+        let mut visit = |member: Member, text: io::Result<Text>| {
+            if member.path == path {
+                let copy = |text: Text| {
+                    io::copy(&mut text.bytes.take(LARGEST_MEMBER), &mut File::create(spool)?)
+                };
+                copied = text.and_then(copy).ok();
+            }
+        };
+        let archive = Member { path: self.path.clone(), modified: self.modified };
+        let mut unpacker = Unpacker { meter: Meter::default(), visit: &mut visit };
+        unpacker.file(archive, File::open(&self.path).ok()?, true);
+        copied?;
         let file = LogFile::at(spool.to_owned())?;
         Some(LogFile { origin: Origin::from_path(path), ..file })
     }
 
     /// Its text, from the start.
-    pub fn open(&self) -> io::Result<impl Read + use<>> {
-        let mut file = BufReader::new(File::open(&self.path)?);
-        let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(&GZIP) {
-            true => Box::new(MultiGzDecoder::new(file)),
-            false => Box::new(file),
-        };
-        Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes))
+    pub fn open(&self) -> io::Result<Text<'static>> {
+        open::text(&self.path, &Meter::default())
     }
 
     pub fn beginning(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         // What cannot be read is reported by whoever wants the rest.
-        let _ = self.open().and_then(|text| text.take(BEGINNING).read_to_end(&mut bytes));
+        let _ = self.open().and_then(|text| text.bytes.take(BEGINNING).read_to_end(&mut bytes));
         bytes
-    }
-
-    /// Whether its bytes are not its text, so that it can only be read from the start.
-    pub fn is_packed(&self) -> bool {
-        let mut magic = [0; 2];
-        let read = File::open(&self.path).and_then(|mut file| file.read_exact(&mut magic));
-        read.is_ok() && [GZIP, [0xff, 0xfe], [0xfe, 0xff]].contains(&magic)
     }
 }
 
@@ -91,10 +86,6 @@ pub fn readable(watched: &[PathBuf]) -> Vec<LogFile> {
     files
 }
 
-/// A watched name followed by a number or a date, by `.gz`, or by both.
 fn is_rotation(name: &str, watched: &HashSet<&str>) -> bool {
-    let name = name.strip_suffix(".gz").unwrap_or(name);
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_T".contains(c));
-    let mut cuts = (stem.len()..name.len()).filter(|&at| b".-_".contains(&name.as_bytes()[at]));
-    watched.contains(name) || cuts.any(|at| watched.contains(&name[..at]))
+    watched.contains(name) || rotation::earlier_names(name).iter().any(|it| watched.contains(&**it))
 }

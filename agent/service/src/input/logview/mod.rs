@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use regionwatch_engine::protocol::{LogRecord, Request, Response};
-use regionwatch_patterns::{Catalogue, End, Origin, ReadOptions, Reader, Record};
+use regionwatch_patterns::{Catalogue, End, ReadOptions, Reader, Record};
 
 use files::LogFile;
 
@@ -56,8 +56,8 @@ fn records(reader: &Reader, lines: &[u8]) -> Vec<Record> {
     reader.successor(Path::new(&reader.origin().file)).records(lines)
 }
 
-fn shown(record: Record, origin: &Origin, line: Option<u64>) -> LogRecord {
-    let Record { time, level, mut text, families, .. } = record;
+fn shown(record: Record, line: Option<u64>) -> LogRecord {
+    let Record { origin, time, level, mut text, families, .. } = record;
     if text.len() > LONGEST_RECORD {
         text.truncate(text.floor_char_boundary(LONGEST_RECORD));
         text.push_str(" ...");

@@ -15,7 +15,6 @@ use regionwatch_patterns::{Daemon, MAX_RECORD, Origin, Reader, Record, Time, sam
 
 use super::Parser;
 use super::files::{self, LogFile};
-use crate::input::scan::is_text;
 
 /// The bytes that one request may cut into records.
 pub const BUDGET: u64 = 32 << 20;
@@ -45,9 +44,11 @@ pub fn read(
     let (mut hosts, mut daemons, mut sources) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for file in files.iter().take(MOST_FILES) {
         let reader = parser.reader(file);
-        hosts.extend(reader.origin().host.clone());
-        daemons.insert(reader.origin().daemon);
-        if filter.wants_file(reader.origin()) {
+        let origins = Vec::from_iter(reader.other_origins().chain([reader.origin()]));
+        hosts.extend(origins.iter().filter_map(|origin| origin.host.clone()));
+        daemons.extend(origins.iter().map(|origin| origin.daemon));
+        // Where prefixes name several logs, one that is wanted may begin further down.
+        if origins.len() > 1 || filter.wants_origin(reader.origin()) {
             sources.push(Source::new(file, reader, parser.options.now));
         }
     }
@@ -89,7 +90,7 @@ fn merge(sources: &mut [Source], filter: &Filter, limit: usize, budget: u64, pag
         if let Some((_, record)) = source.pending.pop() {
             if filter.wants(&record) {
                 size += record.text.len();
-                page.records.push(super::shown(record, source.reader.origin(), None));
+                page.records.push(super::shown(record, None));
             }
             if page.records.len() >= limit || size > LARGEST_PAGE {
                 return;
@@ -135,7 +136,7 @@ struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn new(file: &'a LogFile, reader: Reader, now: Time) -> Source<'a> {
-        let is_packed = file.is_packed();
+        let is_packed = file.open().is_ok_and(|text| !text.is_plain);
         let ceiling = if is_packed { file.modified } else { file.modified + ZONE_SLACK };
         // A file written long after the logs end is a copy, whose date says nothing.
         let written = if file.modified > now + ZONE_SLACK { Time(0) } else { file.modified };
@@ -165,7 +166,7 @@ impl<'a> Source<'a> {
 
     fn unpack(&mut self, left: &mut u64) -> io::Result<()> {
         let (keep, allowed) = (*left as usize, *left * UNPACK_FACTOR);
-        let (mut text, mut kept) = (self.file.open()?.take(allowed), Vec::new());
+        let (mut text, mut kept) = (self.file.open()?.bytes.take(allowed), Vec::new());
         while (&mut text).take(MAX_RECORD as u64).read_to_end(&mut kept)? > 0 {
             if kept.len() > keep + keep / 2 {
                 kept.drain(..kept.len() - keep);
@@ -183,12 +184,7 @@ impl<'a> Source<'a> {
 
     fn read_more(&mut self, left: &mut u64) -> io::Result<()> {
         if !std::mem::replace(&mut self.is_checked, true) {
-            let beginning = self.file.beginning();
-            if beginning.get(257..262) == Some(b"ustar") {
-                return Err(io::Error::other("unpack it to page through its logs"));
-            } else if !is_text(&beginning) {
-                return Err(io::Error::other("it is not text"));
-            }
+            self.file.open()?;
         }
         if self.is_packed && self.unpacked.is_none() {
             self.unpack(left)?;
@@ -262,7 +258,7 @@ impl Filter<'_> {
         Ok(Filter { query, least_level: level.transpose()?, regex: regex.transpose()? })
     }
 
-    fn wants_file(&self, origin: &Origin) -> bool {
+    fn wants_origin(&self, origin: &Origin) -> bool {
         let is_on = |host: &str| origin.host.as_deref().is_some_and(|own| same_host(own, host));
         self.query.host.as_deref().is_none_or(is_on)
             && self.query.daemon.is_none_or(|daemon| daemon == origin.daemon)
@@ -275,7 +271,8 @@ impl Filter<'_> {
         let is_in = |wanted: &str| {
             record.families.iter().any(|family| wanted == ANY_FAMILY || family == wanted)
         };
-        self.least_level.is_none_or(is_bad)
+        self.wants_origin(&record.origin)
+            && self.least_level.is_none_or(is_bad)
             && self.query.family.as_deref().is_none_or(is_in)
             && self.regex.as_ref().is_none_or(|regex| regex.is_match(&record.text))
     }

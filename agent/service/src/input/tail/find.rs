@@ -11,12 +11,13 @@ use glob::{MatchOptions, Pattern};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::mark::{FileId, Stat};
-use super::names::{earlier_names, live_path, name_of};
+use super::names::{earlier_names, live_folder, live_path, name_of};
+use crate::input::reason;
 
 const MAX_FILES: usize = 50_000;
 const MAX_DEPTH: usize = 12;
-const ARCHIVES: [&str; 9] =
-    [".tar", ".tar.gz", ".tgz", ".zip", ".jar", ".xz", ".bz2", ".zst", ".lz4"];
+/// Bundles that people make of the logs, whose records would count twice.
+const ARCHIVES: [&str; 7] = [".tar", ".tgz", ".tbz2", ".txz", ".tzst", ".zip", ".jar"];
 /// As in a shell, `*` leaves out hidden files, such as an editor's or rsync's.
 const AS_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -72,6 +73,13 @@ pub fn list(places: &Places) -> Listing {
     walk.listing
 }
 
+/// Or a year's, which holds the months'.
+fn is_dated_folder(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes()[0].is_ascii_digit())
+        && (live_folder(path) != path || Some(live_folder(&path.join("01"))) == path.parent())
+        && path.symlink_metadata().is_ok_and(|it| it.is_dir())
+}
+
 struct Walk<'a> {
     places: &'a Places,
     listing: Listing,
@@ -99,7 +107,7 @@ impl Walk<'_> {
             }
             found => {
                 if let Err(error) = found {
-                    self.listing.unreadable.insert(path.to_owned(), plain(&error));
+                    self.listing.unreadable.insert(path.to_owned(), reason(&error));
                 }
                 self.with_siblings(path, 0);
             }
@@ -113,13 +121,16 @@ impl Walk<'_> {
         }
     }
 
-    /// Visits the entries that have a matching name, or had one before they were rotated.
+    /// Visits the entries that have a matching name, or had one before they were rotated, also
+    /// in the dated folders that rotation makes.
     fn named(&mut self, folder: &Path, pattern: &Pattern, depth: usize) {
         let matches = |name: &String| pattern.matches_with(name, AS_A_SHELL);
         for path in self.read_folder(folder) {
             let name = name_of(&path);
             if matches(&name) || (earlier_names(&name).iter().any(matches) && !path.is_dir()) {
                 self.visit(&path, depth);
+            } else if is_dated_folder(&path) && !self.is_excluded(&path) {
+                self.named(&path, pattern, depth + 1);
             }
         }
     }
@@ -149,8 +160,8 @@ impl Walk<'_> {
             Ok(link) if link.is_symlink() => self.follow(path, &link, depth),
             Ok(folder) if folder.is_dir() => self.descend(path, &folder, depth),
             Ok(other) if !other.is_file() => self.skip(path, "not a regular file"),
-            Ok(_) if ARCHIVES.iter().any(|ending| name.ends_with(ending)) => {
-                self.skip(path, "an archive, or compressed with something other than gzip");
+            Ok(_) if name.contains(".tar.") || ARCHIVES.iter().any(|it| name.ends_with(it)) => {
+                self.skip(path, "an archive");
             }
             Ok(_) if self.listing.files.len() >= MAX_FILES => {
                 let reason = format!("it is past the limit of {MAX_FILES} files");
@@ -207,13 +218,7 @@ impl Walk<'_> {
 
     fn failed(&mut self, path: &Path, error: &io::Error) {
         if error.kind() != io::ErrorKind::NotFound {
-            self.listing.unreadable.insert(path.to_owned(), plain(error));
+            self.listing.unreadable.insert(path.to_owned(), reason(error));
         }
     }
-}
-
-/// An error's words without its number.
-pub fn plain(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_lowercase()
 }

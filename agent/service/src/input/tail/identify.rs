@@ -9,12 +9,13 @@ use regionwatch_patterns::Time;
 
 use super::Tailer;
 use super::find::Found;
-use super::gzip::{Ending, Survey, is_gzip};
 use super::mark::{self, Mark};
-use super::names::{earlier_names, is_named_after, live_path, name_of};
+use super::names::{are_beside, earlier_names, is_named_after, live_path, name_of};
+use super::packed::{Ending, Survey, compression_of};
 use super::track::{Track, TrackId};
+use crate::input::decompress::Compression;
 
-/// A gzip file that has been incomplete for this long is damaged, and is read as far as it goes.
+/// A compressed file that has been incomplete for this long is damaged, and is read as far as it goes.
 const PACKING_WAIT: Duration = Duration::from_secs(60);
 /// How long an incomplete file beside its twin is left before it is looked at again.
 const TWIN_WAIT: Duration = Duration::from_secs(2);
@@ -55,7 +56,7 @@ impl Stranger<'_> {
     /// Whether rotation could have made it from the track's file. Content without timestamps,
     /// such as the banner of an `.out` file, repeats by chance, so there the names must say so.
     fn may_derive_from(&self, track: &Track) -> bool {
-        let is_beside = self.path().parent() == track.path().parent();
+        let is_beside = are_beside(self.path(), track.path());
         let by_name = self.earlier_names.contains(&name_of(track.path()))
             || (self.is_packed && self.series == track.series);
         let by_content = self.series.file_name() == track.series.file_name()
@@ -96,12 +97,13 @@ impl Tailer {
             found,
             series: live_path(&found.path),
             earlier_names: earlier_names(&name_of(&found.path)),
-            is_packed: is_gzip(&file),
+            is_packed: compression_of(&file).is_some(),
             file,
             survey: None,
         };
-        let is_rotated = !stranger.earlier_names.is_empty();
-        if is_rotated && (found.stat.size < 2 || self.is_being_unpacked(found, now)) {
+        let is_rotated = stranger.series != found.path;
+        // It takes this many bytes to tell whether it is compressed.
+        if is_rotated && (found.stat.size < 6 || self.is_being_unpacked(found, now)) {
             return Ok(Verdict::Later);
         }
         if stranger.is_packed
@@ -133,8 +135,8 @@ impl Tailer {
                 Some(false) => {}
             }
         }
-        if stranger.survey.is_some_and(|survey| survey.ending == Some(Ending::TooLarge)) {
-            track.refuse("it unpacks to more than 8 GiB");
+        if let Some(Ending::TooLarge(reason)) = stranger.survey.and_then(|survey| survey.ending) {
+            track.refuse(&reason);
         }
         track.mark_beginning();
         if self.expects_history
@@ -147,12 +149,15 @@ impl Tailer {
         Ok(Verdict::Settled)
     }
 
-    /// Whether `gunzip` seems to be writing it.
+    /// Whether `gunzip` or its like seems to be writing it.
     fn is_being_unpacked(&self, found: &Found, now: Time) -> bool {
-        let twin = found.path.with_added_extension("gz");
+        let twins = Compression::EXTENSIONS.map(|it| found.path.with_added_extension(it));
         let age = now.since(found.stat.modified).max(found.stat.modified.since(now));
         age < TWIN_WAIT
-            && self.tracks.values().any(|track| track.is_watched() && track.path() == twin)
+            && self
+                .tracks
+                .values()
+                .any(|track| track.is_watched() && twins.contains(&track.saved.path))
     }
 
     /// Gives the stranger its finished survey, or says why it must wait.
@@ -176,7 +181,7 @@ impl Tailer {
                     stranger.may_derive_from(track) || stranger.may_continue(track)
                 };
                 let marks = self.tracks.values().filter(related).map(|track| track.saved.mark);
-                Survey::new(stranger.file.try_clone()?, marks.collect())
+                Survey::new(stranger.file.try_clone()?, marks.collect())?
             }
         };
         survey.advance(&mut self.unpack_budget);

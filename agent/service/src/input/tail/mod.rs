@@ -5,11 +5,13 @@
 //! measures the open files, perhaps sweeps the folders (`sweep`, `identify`), and gives the logs
 //! that have grown a turn each (`turn`). It is told the time, and never sleeps.
 
+mod clock;
+mod deleted;
 mod find;
-mod gzip;
 mod identify;
 mod mark;
 mod names;
+mod packed;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -30,8 +32,8 @@ use regionwatch_patterns::{
 
 use find::Listing;
 pub use find::Places;
-use gzip::Survey;
 use mark::{FileId, Stat};
+use packed::Survey;
 use track::Track;
 pub use track::{Checkpoint, TrackId};
 pub use usual::{folders_of_daemons, usual_patterns};
@@ -83,10 +85,12 @@ pub struct Tailer {
     expects_history: bool,
     drops_unlisted: bool,
     survey: Option<(Stat, Survey)>,
-    /// Gzip files that ended too soon, and when that was found.
+    /// Compressed files that ended too soon, and when that was found.
     incomplete: HashMap<FileId, (Stat, Time)>,
     /// Series that wait for a survey.
     held: HashSet<PathBuf>,
+    /// Of each series that is written in another zone.
+    zone_shifts: HashMap<PathBuf, i64>,
     unpack_budget: u64,
     turns: u64,
 }
@@ -116,6 +120,7 @@ impl Tailer {
             survey: None,
             incomplete: HashMap::new(),
             held: HashSet::new(),
+            zone_shifts: HashMap::new(),
             unpack_budget: 0,
             turns: 0,
         }
@@ -147,7 +152,7 @@ impl Tailer {
 
     pub fn look(&mut self, now: Time, mut take: impl FnMut(Batch)) {
         self.options.now = now;
-        self.unpack_budget = gzip::STRIDE;
+        self.unpack_budget = packed::STRIDE;
         if let Some((_, survey)) = &mut self.survey {
             survey.advance(&mut self.unpack_budget);
         }
@@ -209,6 +214,12 @@ impl Tailer {
         let mut waiting =
             self.ids_where(|track| track.wants_turn(now) && !self.held.contains(&track.series));
         waiting.sort_by_key(|id| self.tracks[id].served);
+        for id in &waiting {
+            self.tracks.entry(*id).and_modify(|track| track.check_clock(&self.options));
+        }
+        if !waiting.is_empty() {
+            self.zone_shifts = clock::zone_shifts(self.tracks.values());
+        }
         for id in waiting {
             let reader = self.reader_for(id);
             let Some(track) = self.tracks.get_mut(&id) else { continue };
@@ -219,6 +230,10 @@ impl Tailer {
             let turn = reader.map(|mut reader| {
                 // It gives timestamps without a year theirs.
                 reader.set_now(if is_history { written } else { now });
+                let of_series = || self.zone_shifts.get(&track.series).copied();
+                let shift = track.saved.zone_shift_ms.or_else(of_series).unwrap_or(0);
+                reader.set_zone_shift(shift);
+                reader.set_bounds(track.bounds(&self.options, shift, is_history));
                 track.take_turn(reader, now)
             });
             match turn {
@@ -336,6 +351,17 @@ impl Tailer {
         let failed = self.tracks.values().filter(|track| track.is_watched());
         let failed = failed.filter_map(|track| Some((track.path(), track.failure.as_deref()?)));
         self.listing.unreadable.iter().map(|(path, why)| (&**path, &**why)).chain(failed)
+    }
+
+    /// Live logs that are deleted and may still be written, each with what that means.
+    pub fn deleted(&self, now: Time) -> impl Iterator<Item = (&Path, &str)> {
+        self.tracks.values().filter_map(move |it| Some((it.path(), it.deletion_trouble(now)?)))
+    }
+
+    /// Live logs that are written in another zone, each with what is added to its times, in ms.
+    pub fn in_other_zones(&self) -> impl Iterator<Item = (&Path, i64)> {
+        let live = self.logs().filter(|track| !track.is_rotated());
+        live.filter_map(|it| Some((it.path(), it.saved.zone_shift_ms.filter(|ms| *ms != 0)?)))
     }
 
     pub fn input(&self) -> Input {

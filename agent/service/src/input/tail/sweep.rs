@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Origin, Time};
 
-use super::find::{self, Found, plain};
+use super::find::{self, Found};
 use super::identify::Verdict;
 use super::mark::{FileId, Mark, Stat, has_changed};
 use super::names::{earlier_names, live_path, name_of};
 use super::track::{Track, TrackId};
 use super::{Gap, Tailer};
+use crate::input::reason;
 
 /// Files beyond the most recently written are opened only when a sweep sees them change.
 const MAX_OPEN: usize = 256;
-/// How long a deleted file is kept open after its last write.
+/// How long a deleted file is kept open after its last write, if nobody may write more.
 const DELETED_WAIT: Duration = Duration::from_secs(2);
 /// The same for a file that was rotated or moved away, which costs no disk space.
 const ROTATED_WAIT: Duration = Duration::from_secs(10 * 60);
@@ -84,7 +85,7 @@ impl Tailer {
                 Ok(Verdict::Surveying) => drop(self.held.insert(live_path(&found.path))),
                 Err(error) if has_changed(&error) => self.sweep_wanted = true,
                 Err(error) => {
-                    drop(self.listing.unreadable.insert(found.path.clone(), plain(&error)))
+                    drop(self.listing.unreadable.insert(found.path.clone(), reason(&error)))
                 }
             }
             // It may be a copy, so nothing beside it is cleared for reading but by a sweep.
@@ -227,9 +228,15 @@ fn unlist(track: &mut Track, drop_it: bool, now: Time) {
     if track.handle.is_some() && !drop_it {
         let quiet =
             now.since(since.max(track.written.unwrap_or(track.saved.stat.modified).min(now)));
+        let is_over = match track.deleted {
+            // A busy log is never quiet, and its deletion must be told all the same.
+            true if now.since(since) < DELETED_WAIT => false,
+            true => !track.awaits_writer(quiet, now) && quiet >= DELETED_WAIT,
+            false => quiet >= ROTATED_WAIT,
+        };
         if track.closing && track.unread() == 0 {
             track.handle = None;
-        } else if quiet >= if track.deleted { DELETED_WAIT } else { ROTATED_WAIT } {
+        } else if is_over {
             track.closing = true;
             track.edit().settled = track.saved.refusal.is_some();
             track.handle.take_if(|_| track.saved.offset >= track.saved.stat.size);

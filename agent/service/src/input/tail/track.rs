@@ -7,13 +7,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use regionwatch_patterns::{ReaderState, Time};
+use regionwatch_patterns::{LogStamp, ReaderState, Time};
 use serde::{Deserialize, Serialize};
 
-use super::find::{Found, plain};
-use super::gzip::Unpacker;
+use super::deleted::Deletion;
+use super::find::Found;
 use super::mark::{self, Mark, Stat, WINDOW};
 use super::names::live_path;
+use super::packed::Unpacker;
+use crate::input::reason;
 
 pub type TrackId = i64;
 
@@ -29,7 +31,7 @@ pub struct Checkpoint {
     pub(super) offset: u64,
     /// The content, as far as it has been read or seen in a copy.
     pub(super) mark: Mark,
-    /// For a gzip file, the mark of its compressed bytes. `mark` then covers all of the content.
+    /// For a compressed file, the mark of its compressed bytes. `mark` then covers all of the content.
     pub(super) packed: Option<Mark>,
     /// None until the first text is read.
     pub(super) reader: Option<ReaderState>,
@@ -51,6 +53,8 @@ pub struct Checkpoint {
     pub(super) went_unseen: bool,
     /// The configuration no longer covers it.
     pub(super) dropped: bool,
+    /// What must be added to its times to get ours, if its file has shown that.
+    pub(super) zone_shift_ms: Option<i64>,
 }
 
 #[derive(Default)]
@@ -66,6 +70,11 @@ pub struct Track {
     pub unlisted: Option<Time>,
     /// Its last name has been removed.
     pub deleted: bool,
+    /// Set once a live log has been deleted for a moment.
+    pub deletion: Option<Deletion>,
+    /// The file's size when its clock was last checked, and its last timestamp then.
+    pub clock_checked: u64,
+    pub last_stamp: Option<LogStamp>,
     /// The content has been checked since we started, and since the last failure.
     pub verified: bool,
     /// How far it may be read: its size before its folder was last listed. Any copy that ends
@@ -117,7 +126,7 @@ impl Track {
     }
 
     pub fn is_rotated(&self) -> bool {
-        self.series.as_os_str() != self.path().as_os_str()
+        self.series.file_name() != self.path().file_name()
     }
 
     /// Whether it is a log that the configured paths lead to.
@@ -157,7 +166,7 @@ impl Track {
         self.series = live_path(path);
     }
 
-    /// Goes on in another file. For a gzip file, `packed` marks its bytes and its content.
+    /// Goes on in another file. For a compressed file, `packed` marks its bytes and its content.
     pub fn move_to(&mut self, found: &Found, packed: Option<(Mark, Mark)>) {
         let saved = Checkpoint {
             stat: found.stat,
@@ -228,7 +237,7 @@ impl Track {
     /// The next sweep opens it anew, which also mends a stale NFS handle.
     pub fn fail(&mut self, error: &io::Error) {
         (self.handle, self.unpacker, self.verified) = (None, None, false);
-        self.failure = Some(plain(error));
+        self.failure = Some(reason(error));
     }
 }
 

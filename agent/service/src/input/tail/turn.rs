@@ -1,4 +1,4 @@
-//! One turn of reading: a piece of one log becomes events.
+//! One turn of reading: a chunk of one log becomes events.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
@@ -10,13 +10,13 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use nix::unistd::{Whence, lseek};
 use regionwatch_patterns::{End, Event, MAX_RECORD, Reader, Time};
 
-use super::gzip::Unpacker;
 use super::mark::{self, WINDOW};
+use super::packed::Unpacker;
 use super::track::Track;
-use crate::input::scan::is_text;
+use crate::input::open::{HEAD, is_text, utf16_mark};
 
 /// The most that one log is given before the next has its turn, unless one record is longer.
-const PIECE: u64 = 128 << 10;
+const CHUNK: u64 = 128 << 10;
 /// How long the last record waits for a stack trace.
 const RECORD_WAIT: Duration = Duration::from_millis(30);
 /// How long a last line waits for its line break.
@@ -33,7 +33,7 @@ impl Track {
         let (offset, mut events) = (self.saved.offset, Vec::new());
         let start = offset.saturating_sub(WINDOW);
         let longest = MAX_RECORD as u64 * if self.saved.utf16.is_some() { 2 } else { 1 };
-        for span in [PIECE, longest, 2 * longest + 2] {
+        for span in [CHUNK, longest, 2 * longest + 2] {
             let end = self.cleared.min(offset + span);
             let Some(bytes) = self.fetch(start..end, now)? else { break };
             let (before, new) = bytes.split_at((offset - start) as usize);
@@ -53,7 +53,7 @@ impl Track {
                 saved.dated |= events.iter().any(|event| event.time.is_some());
                 if !is_hole {
                     saved.reader = Some(reader.state().clone());
-                } else if taken as u64 == PIECE {
+                } else if taken as u64 == CHUNK {
                     self.jump_hole();
                 }
             }
@@ -76,7 +76,7 @@ impl Track {
         if self.is_packed() {
             let unpacker = match self.unpacker.take() {
                 Some(unpacker) => unpacker,
-                None => Unpacker::new(mark::open(self.path(), self.saved.stat.id)?),
+                None => Unpacker::new(mark::open(self.path(), self.saved.stat.id)?)?,
             };
             return self.unpacker.insert(unpacker).fetch(range);
         }
@@ -92,11 +92,10 @@ impl Track {
     }
 
     fn accept_as_text(&mut self, first: &[u8]) -> bool {
-        if let (0, [a @ 0xff, b @ 0xfe, ..] | [a @ 0xfe, b @ 0xff, ..]) = (self.saved.offset, first)
-        {
-            self.edit().utf16 = Some([*a, *b]);
+        if let Some(mark) = utf16_mark(first).filter(|_| self.saved.offset == 0) {
+            self.edit().utf16 = Some(mark);
         } else if !is_text(&Vec::from_iter(
-            first.iter().copied().skip_while(|byte| *byte == 0).take(8192),
+            first.iter().copied().skip_while(|byte| *byte == 0).take(HEAD),
         )) {
             self.refuse("not text");
         }

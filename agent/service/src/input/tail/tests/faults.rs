@@ -381,7 +381,7 @@ fn what_is_no_log_is_listed_and_hangs_nothing() {
     let mut rig = started();
     let mut random = fastrand::Rng::with_seed(1);
     rig.append("heap.hprof", Vec::from_iter((0..50_000).map(|_| random.u8(..))));
-    rig.append("rs.log.3.xz", "x");
+    rig.append("rs.tar.xz", "x");
     nix::unistd::mkfifo(&rig.path("pipe.log"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     symlink("loop", rig.path("loop")).unwrap();
     symlink("..", rig.path("up")).unwrap();
@@ -389,7 +389,7 @@ fn what_is_no_log_is_listed_and_hangs_nothing() {
     rig.expect(0..10);
     let input = rig.tailer.input();
     let skipped = input.skipped.iter().map(|it| it.path.rsplit('/').next().unwrap());
-    assert_eq!(Vec::from_iter(skipped), ["heap.hprof", "loop", "pipe.log", "rs.log.3.xz", "up"]);
+    assert_eq!(Vec::from_iter(skipped), ["heap.hprof", "loop", "pipe.log", "rs.tar.xz", "up"]);
     assert_eq!((input.files, rig.tailer.lag()), (1, 0));
 }
 
@@ -474,3 +474,50 @@ fn history_without_timestamps_is_dated_by_its_file() {
 }
 
 const RECORD_PAUSE: Duration = Duration::from_millis(100);
+
+#[test]
+fn a_log_counts_once_in_any_compression_and_in_a_monthly_folder() {
+    for (tool, ending) in [("gzip", "gz"), ("bzip2", "bz2"), ("xz", "xz"), ("zstd", "zst")] {
+        for (pattern, is_down) in [("logs", false), ("logs", true), ("logs/*.log", true)] {
+            let mut rig = Rig::watching(&[pattern]);
+            rig.append("rs.log", lines(0..10));
+            rig.read();
+            rig.append("rs.log", lines(10..20));
+            let packed =
+                std::process::Command::new(tool).arg("-c").arg(rig.path("rs.log")).output();
+            rig.append(&format!("2024-05/rs-05-01-2024-1.log.{ending}"), packed.unwrap().stdout);
+            rig.remove("rs.log");
+            rig.append("rs.log", lines(20..30));
+            if is_down {
+                rig.crash();
+            }
+            rig.expect(0..30);
+        }
+    }
+}
+
+#[test]
+fn a_bomb_is_refused_by_the_same_limit_as_in_a_scan() {
+    let mut rig = started();
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best());
+    encoder.write_all(&vec![b'a'; 1 << 20]).unwrap();
+    rig.append("other.log.1.bz2", encoder.finish().unwrap().repeat(4000));
+    rig.expect(0..10);
+    assert!(rig.tailer.input().skipped[0].reason.contains("expands more than"));
+}
+
+#[test]
+fn a_deleted_log_is_read_and_reported_for_as_long_as_it_has_a_writer() {
+    let mut rig = started();
+    let mut writer = rig.open("rs.log");
+    rig.remove("rs.log");
+    rig.settle();
+    rig.look_after(100 * HISTORY);
+    writer.write_all(lines(10..20).as_bytes()).unwrap();
+    rig.expect(0..20);
+    let deleted = |rig: &Rig| rig.tailer.deleted(crate::now() + rig.ahead).count();
+    assert_eq!(deleted(&rig), 1);
+    drop(writer);
+    rig.settle();
+    assert_eq!((deleted(&rig), rig.open_files().len()), (0, 0));
+}

@@ -1,5 +1,6 @@
 //! The tailer against real files and a pretended clock.
 
+mod clocks;
 mod faults;
 mod model;
 

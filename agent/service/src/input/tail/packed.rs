@@ -5,9 +5,8 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use flate2::read::MultiGzDecoder;
-
 use super::mark::{Mark, WINDOW};
+use crate::input::decompress::{Compression, Decoder, Meter, Metered};
 
 /// Above any day's log. Past it, the file is taken for a bomb.
 const MAX_UNPACKED: u64 = 8 << 30;
@@ -15,21 +14,24 @@ const MAX_UNPACKED: u64 = 8 << 30;
 pub const STRIDE: u64 = 8 << 20;
 const STEP: u64 = 256 << 10;
 
-pub fn is_gzip(file: &File) -> bool {
-    let mut magic = [0; 2];
-    file.read_exact_at(&mut magic, 0).is_ok() && magic == [0x1f, 0x8b]
+pub fn compression_of(file: &File) -> Option<Compression> {
+    let mut head = [0; 6];
+    let length = file.read_at(&mut head, 0).ok()?;
+    Compression::of(&head[..length])
 }
 
 /// A window on the unpacked content that only moves forward.
 pub struct Unpacker {
-    decoder: MultiGzDecoder<File>,
+    decoder: Metered<Decoder<Metered<File>>>,
     start: u64,
     window: Vec<u8>,
 }
 
 impl Unpacker {
-    pub fn new(file: File) -> Unpacker {
-        Unpacker { decoder: MultiGzDecoder::new(file), start: 0, window: Vec::new() }
+    pub fn new(file: File) -> io::Result<Unpacker> {
+        let (compression, meter) = (compression_of(&file), Meter::default());
+        let decoder = compression.ok_or(io::ErrorKind::UnexpectedEof)?.decoder(meter.input(file));
+        Ok(Unpacker { decoder: meter.output(decoder), start: 0, window: Vec::new() })
     }
 
     fn end(&self) -> u64 {
@@ -65,12 +67,13 @@ impl Unpacker {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
     Whole,
     /// Still being written, or damaged.
     Broken,
-    TooLarge,
+    /// With the reason.
+    TooLarge(String),
 }
 
 /// One pass through a compressed file, to learn whose content it holds.
@@ -84,9 +87,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(file: File, asked: Vec<Mark>) -> Survey {
-        let (unpacker, mark) = (Unpacker::new(file), Mark::default());
-        Survey { unpacker, mark, asked, held: Vec::new(), ending: None }
+    pub fn new(file: File, asked: Vec<Mark>) -> io::Result<Survey> {
+        let (unpacker, mark) = (Unpacker::new(file)?, Mark::default());
+        Ok(Survey { unpacker, mark, asked, held: Vec::new(), ending: None })
     }
 
     /// Goes on for about `budget` bytes, and takes them off it.
@@ -102,9 +105,13 @@ impl Survey {
                 self.held.push(self.mark);
             }
             self.ending = match result {
+                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                    Some(Ending::TooLarge(error.to_string()))
+                }
                 Err(_) => Some(Ending::Broken),
                 Ok(()) if self.mark.len < to => Some(Ending::Whole),
-                Ok(()) => (to > MAX_UNPACKED).then_some(Ending::TooLarge),
+                Ok(()) => (to > MAX_UNPACKED)
+                    .then(|| Ending::TooLarge("it unpacks to more than 8 GiB".into())),
             };
         }
     }
