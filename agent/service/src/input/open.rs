@@ -67,6 +67,13 @@ pub fn content<'a>(
     })
 }
 
+/// Whether it can be read only from its start. Nothing is unpacked to tell.
+pub fn is_packed(path: &Path) -> bool {
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(6).read_to_end(&mut head)).is_ok()
+        && (Compression::of(&head).is_some() || utf16_mark(&head).is_some())
+}
+
 fn is_zip(head: &[u8]) -> bool {
     matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }

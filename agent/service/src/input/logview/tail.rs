@@ -15,6 +15,7 @@ use regionwatch_patterns::{Daemon, MAX_RECORD, Origin, Reader, Record, Time, sam
 
 use super::Parser;
 use super::files::{self, LogFile};
+use crate::input::open;
 
 /// The bytes that one request may cut into records.
 pub const BUDGET: u64 = 32 << 20;
@@ -136,7 +137,7 @@ struct Source<'a> {
 
 impl<'a> Source<'a> {
     fn new(file: &'a LogFile, reader: Reader, now: Time) -> Source<'a> {
-        let is_packed = file.open().is_ok_and(|text| !text.is_plain);
+        let is_packed = open::is_packed(&file.path);
         let ceiling = if is_packed { file.modified } else { file.modified + ZONE_SLACK };
         // A file written long after the logs end is a copy, whose date says nothing.
         let written = if file.modified > now + ZONE_SLACK { Time(0) } else { file.modified };

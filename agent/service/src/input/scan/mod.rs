@@ -5,12 +5,12 @@
 //! depends neither on timing nor on the number of threads.
 
 mod discover;
+mod scanned;
 mod series;
 mod spool;
 mod survey;
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
@@ -26,6 +26,8 @@ use regionwatch_patterns::{
 
 use super::decompress::Meter;
 pub use discover::{Files, find};
+pub use scanned::Scanned;
+use scanned::{Progress, skipped};
 use series::Series;
 use spool::Spool;
 use survey::Log;
@@ -39,36 +41,6 @@ const BATCH: usize = 1000;
 const BATCHES_AHEAD: usize = 16;
 const SERIES_AHEAD: usize = 8;
 const HALF_A_YEAR: Duration = Duration::from_secs(182 * 86_400);
-
-/// It is told the bytes done and the total: of each archive as it is unpacked, and then of all.
-type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
-
-#[derive(Debug, Default)]
-pub struct Scanned {
-    pub input: Input,
-    /// The files on disk that were read.
-    pub files: Vec<PathBuf>,
-}
-
-impl Scanned {
-    /// An error if no log could be read, since a report on nothing looks like good news.
-    pub fn check(&self) -> anyhow::Result<()> {
-        let Input { files, bytes, skipped } = &self.input;
-        match skipped.first() {
-            Some(Skipped { path, reason }) if *bytes == 0 => {
-                let more =
-                    (skipped.len() > 1).then(|| format!(" (and {} more)", skipped.len() - 1));
-                let text = format!("{path}: {reason}{}", more.unwrap_or_default());
-                anyhow::bail!(
-                    "no log could be read: {}",
-                    regionwatch_patterns::clean(text.as_bytes())
-                )
-            }
-            None if *files == 0 => anyhow::bail!("no log could be read: there are no files there"),
-            _ => Ok(()),
-        }
-    }
-}
 
 /// How many threads a scan uses. One engine takes all their events, so more would only wait.
 pub fn threads() -> usize {
@@ -206,12 +178,4 @@ fn full_batch(events: &[Event]) -> Option<usize> {
     let counts =
         |(_, event): &(usize, &Event)| event.kind != EventKind::Fact(FactKind::LogAdvanced);
     events.iter().enumerate().filter(counts).nth(BATCH - 1).map(|(at, _)| at + 1)
-}
-
-fn skipped(path: &Path, error: &io::Error) -> Skipped {
-    let reason = match error.kind() {
-        io::ErrorKind::UnexpectedEof => "it is cut short; the part before that was read".to_owned(),
-        _ => super::reason(error),
-    };
-    Skipped { path: path.to_string_lossy().into_owned(), reason }
 }

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use regionwatch_engine::report::Skipped;
 use regionwatch_patterns::{Bounds, Limit, LogStamp, Origin, ReadOptions, Time, rotation};
 
-use super::skipped;
+use super::scanned::skipped;
 use super::spool::Spool;
 use super::survey::Log;
 use crate::input::decompress::Meter;

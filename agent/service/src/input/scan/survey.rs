@@ -12,11 +12,14 @@ use regionwatch_engine::report::Skipped;
 use regionwatch_patterns::{LogStamp, Time};
 
 use super::discover::Found;
+use super::scanned::{Progress, Scanned, skipped};
 use super::spool::Spool;
-use super::{Progress, Scanned, skipped};
 use crate::input::decompress::Meter;
 use crate::input::open::{self, Bytes, TAIL, Text};
 use crate::input::unpack::{Member, Unpacker};
+
+/// How much of a member is unpacked at a time.
+const STEP: u64 = 256 << 10;
 
 /// One file's text, on disk or from an archive.
 pub struct Log {
@@ -115,7 +118,7 @@ fn spooled(
         loop {
             tail.drain(..tail.len().saturating_sub(TAIL as usize));
             let kept = tail.len();
-            let outcome = (&mut text.bytes).take(super::CHUNK as u64).read_to_end(&mut tail);
+            let outcome = (&mut text.bytes).take(STEP).read_to_end(&mut tail);
             spool.write_all(&tail[kept..])?;
             length += tail.len() - kept;
             if !outcome.inspect_err(|error| skips.push(skipped(&path, error))).is_ok_and(|n| n > 0)

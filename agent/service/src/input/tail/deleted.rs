@@ -98,10 +98,11 @@ fn find_writer(file: &Metadata) -> Writer {
         for link in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
             match fs::read_link(link.path()) {
                 // Only then is the file asked, since one on a dead NFS server would hang us.
-                Ok(to) if to.as_os_str().as_encoded_bytes().ends_with(b" (deleted)") => {
-                    if writes_to(&link.path(), file) {
-                        return Writer::Found(link.path());
-                    }
+                Ok(to)
+                    if to.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")
+                        && writes_to(&link.path(), file) =>
+                {
+                    return Writer::Found(link.path());
                 }
                 // Root in a container may list other users' descriptors, but not follow them.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
