@@ -75,7 +75,8 @@ fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &
         ready.zip(it.span).is_some_and(|(ready, (_, last))| last <= ready)
     };
     let counts = |it: &Symptom| {
-        !it.is_unknown() && it.group.severity > Severity::Info
+        !it.is_unknown()
+            && it.group.severity > Severity::Info
             && !it.signature.incident.never
             && !it.suppressed
             && !came_up_after(it)

@@ -2,14 +2,18 @@
 //! caller that fails against many blames its own host; so do its daemons when all fail at once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Trait, is_localhost};
 
 use super::context::{CLOCK_SLACK, Context};
 use super::ranking::Ranking;
-use super::symptom::Symptom;
+use super::symptom::{Callee, Symptom};
 use crate::report::Culprit;
 use crate::topology::Process;
+
+/// Calls that fail within this time of each other began to fail at once.
+const TOGETHER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ground {
@@ -37,10 +41,11 @@ pub fn blame<'s, 'a>(
     let own = Blame { process: root.process.clone(), ground: Ground::Own };
     let is_about_calls =
         !root.callees.is_empty() || root.has(Trait::Departure) || root.has(Trait::SharedService);
+    let has_timeouts = ranking.members.iter().any(|it| it.has(Trait::Timeout));
     let took_its_agent = root.is_death() && ranking.members.iter().any(|it| it.family() == "agent");
     let host = took_its_agent.then(|| Blame { process: root.process.host(), ground: Ground::Own });
     (whole_host(root, ranking, context).or(host))
-        .or_else(|| cut_off(ranking).filter(|_| is_about_calls))
+        .or_else(|| cut_off(ranking).filter(|_| is_about_calls && has_timeouts))
         .or_else(|| callee(ranking.call_in(root)?, ranking, context))
         .unwrap_or(own)
 }
@@ -74,8 +79,12 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
 
 /// The one machine that is at an end of every call that went unanswered, to several others.
 fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
-    let unanswered = ranking.members.iter().filter(|it| it.has(Trait::Timeout) || it.has(Trait::Backdated));
-    let calls = unanswered.flat_map(|it| it.callees.iter().map(|callee| (&it.process, &callee.process)));
+    let unanswered = ranking
+        .members
+        .iter()
+        .filter(|it| it.has(Trait::Timeout) || it.has(Trait::Backdated) && it.callees.len() == 1);
+    let calls =
+        unanswered.flat_map(|it| it.callees.iter().map(|callee| (&it.process, &callee.process)));
     let is_placed = |(from, to): &(&Process, &Process)| {
         from.machine.is_some() && to.machine.is_some() && !from.shares_machine(to)
     };
@@ -90,11 +99,12 @@ fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
         let others =
             outward.iter().map(|it| &it.1.machine).chain(inward.iter().map(|it| &it.0.machine));
         let others = BTreeSet::from_iter(others).len();
+        let is_both_ways = !outward.is_empty() && !inward.is_empty();
         // A whole ensemble or one daemon may be away by itself, but not several services at once.
         let roles = BTreeSet::from_iter(
             calls.iter().map(|(_, to)| to.role).filter(|role| role.is_server()),
         );
-        (calls.iter().all(is_at_an_end) && others > 1 && (roles.len() > 1 || !outward.is_empty() && !inward.is_empty()))
+        (calls.iter().all(is_at_an_end) && (others > 1 && roles.len() > 1 || is_both_ways))
             .then(|| Blame { process: suspect.host(), ground: Ground::CutOff(others) })
     })
 }
@@ -112,8 +122,26 @@ fn callee<'a>(
         }
     }
     let count = |callee: &Process| callers.get(&callee.key()).map_or(0, BTreeSet::len);
-    let named = Vec::from_iter(root.callees.iter().map(|callee| &callee.process));
-    let most = *named.iter().max_by_key(|callee| (count(callee), callee.role.is_server()))?;
+    let role = root
+        .callees
+        .iter()
+        .map(|it| &it.process)
+        .max_by_key(|it| (count(it), it.role.is_server()))?
+        .role;
+    // When one of an ensemble fails, the others soon turn callers away too.
+    let all =
+        ranking.members.iter().flat_map(|it| &it.callees).filter(|it| it.process.role == role);
+    let most_callers = all.clone().map(|it| count(&it.process)).max()?;
+    let shared = Vec::from_iter(all.filter(|it| count(&it.process) >= most_callers.min(2)));
+    let since = root.began().map(|began| began - CLOCK_SLACK);
+    let began = |callee: &Callee| {
+        callee.streaks.iter().map(|it| it.0).filter(|it| Some(*it) >= since).min()
+    };
+    let first = shared.iter().filter_map(|it| began(it)).min().map(|first| first + TOGETHER);
+    let is_first =
+        |callee: &&&Callee| first.is_none() || began(callee).is_some() && began(callee) <= first;
+    let named = Vec::from_iter(shared.iter().filter(is_first).map(|callee| &callee.process));
+    let most = *named.iter().max_by_key(|callee| (count(callee), callee.machine.is_some()))?;
     let was_answered = ranking
         .members
         .iter()
@@ -129,8 +157,12 @@ fn callee<'a>(
         return None;
     }
     let has_rival = named.iter().any(|other| {
-        other.key() != most.key() && other.role == most.role && count(other) == count(most)
+        other.key() != most.key() && other.machine.is_some() && count(other) == count(most)
     });
+    // One caller's slow writes, with nothing to choose among their ends, may be its own doing.
+    if has_rival && count(most) == 1 && root.has(Trait::Backdated) {
+        return None;
+    }
     let process =
         if has_rival { Process { role: most.role, ..Process::default() } } else { most.clone() };
     Some(Blame { process, ground: Ground::Callers(count(most)) })

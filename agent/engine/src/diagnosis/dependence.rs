@@ -106,7 +106,8 @@ impl<'s, 'a> Absence<'s, 'a> {
         let role = context.role(symptom.process.role)?;
         // What its callers log of it, it may log too. That is no fault of its own.
         let is_crippled = symptom.alarming
-            && symptom.group.severity == Severity::Critical
+            && (symptom.group.severity == Severity::Critical || role.name == Daemon::Kernel)
+            && symptom.group.hold.is_none()
             && symptom.signature.blames.is_none()
             && !symptom.is_vague()
             && !role.effects.holds(symptom.signature);

@@ -102,7 +102,10 @@ fn before_it_was_up(
     let says_why = |symptom: &&&Symptom| {
         let is_in_out_file = symptom.group.first.is_none() && symptom.began() >= Some(start);
         is_error_at(symptom, end) && symptom.exception.is_some()
-            || is_in_out_file && symptom.alarming && instance.stop_requested.is_none()
+            || is_in_out_file
+                && (symptom.alarming
+                    || symptom.exception.is_some() && end.since(start) <= LAST_WORDS)
+                && instance.stop_requested.is_none()
     };
     at_record_of(FAILED_TO_START, own.iter().find(says_why)?, context)
 }
@@ -112,7 +115,9 @@ fn is_error_at(symptom: &Symptom, time: Time) -> bool {
     let is_just_before = |logged: Time| logged <= time && time.since(logged) <= LAST_WORDS;
     symptom.level >= Level::Error
         && !symptom.has(Trait::DuringStop)
-        && symptom.span.is_some_and(|(began, last)| is_just_before(began) || is_just_before(last) && last.since(began) <= START)
+        && symptom.span.is_some_and(|(began, last)| {
+            is_just_before(began) || is_just_before(last) && last.since(began) <= START
+        })
 }
 
 /// A death that is told by the first record of `symptom`.

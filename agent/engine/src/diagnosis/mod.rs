@@ -88,7 +88,7 @@ pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> D
     let index = Index::new(&symptoms, context.catalogue.links());
     let causes = causes::find(&mut symptoms, &index, context);
     let sets = related::sets(&symptoms, &causes, &index, context);
-    let rankings = sets.iter().map(|set| Ranking::new(set, &symptoms, &causes));
+    let rankings = sets.iter().map(|set| Ranking::new(set, &symptoms, &causes, context));
     let (alarming, mild): (Vec<Ranking>, Vec<Ranking>) = rankings.partition(Ranking::is_alarming);
 
     let unknown_causes = Vec::from_iter(alarming.iter().map(|it| unknown.cause_of(it, context)));

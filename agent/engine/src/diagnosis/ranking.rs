@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use regionwatch_patterns::{Confidence, Join, Level, Severity, Trait};
+use regionwatch_patterns::{Blames, Confidence, Daemon, Join, Level, Severity, Trait};
 
 use super::causes::Cause;
+use super::context::Context;
 use super::symptom::Symptom;
 
 #[derive(Clone)]
@@ -34,12 +35,41 @@ pub fn weight(symptom: &Symptom) -> (bool, Severity, bool, bool) {
 #[derive(Default)]
 struct Reach<'s> {
     worst: (bool, Severity),
-    victims: BTreeSet<(regionwatch_patterns::Daemon, Option<&'s str>, Option<u16>)>,
+    victims: BTreeSet<(Daemon, Option<&'s str>, Option<u16>)>,
     has_other_effects: bool,
 }
 
+/// The same trouble as `root` in the service that it calls, if several of its callers have it.
+fn upstream<'s, 'a>(
+    root: &'s Symptom<'a>,
+    set: &[usize],
+    symptoms: &'s [Symptom<'a>],
+    context: &Context,
+) -> &'s Symptom<'a> {
+    let alike =
+        set.iter().map(|at| &symptoms[*at]).filter(|it| it.signature.id == root.signature.id);
+    let is_called = |it: &&Symptom| {
+        let role = context
+            .role(it.process.role)
+            .filter(|role| role.single && role.name != root.process.role);
+        let callers = alike
+            .clone()
+            .filter(|caller| role.is_some_and(|role| role.callers.contains(&caller.process.role)));
+        // A service logs the exception that it sends back.
+        it.exception.is_some()
+            && BTreeSet::from_iter(callers.map(|it| it.process.key())).len() > 2
+            && it.process.role != Daemon::Master
+    };
+    alike.clone().find(is_called).filter(|_| !root.is_vague()).unwrap_or(root)
+}
+
 impl<'s, 'a> Ranking<'s, 'a> {
-    pub fn new(set: &[usize], symptoms: &'s [Symptom<'a>], causes: &[Option<Cause>]) -> Self {
+    pub fn new(
+        set: &[usize],
+        symptoms: &'s [Symptom<'a>],
+        causes: &[Option<Cause>],
+        context: &Context,
+    ) -> Self {
         let ancestry = |at: usize| std::iter::successors(causes[at], |cause| causes[cause.index]);
         let root_of = |at: usize| ancestry(at).last().map_or(at, |cause| cause.index);
         let mut reaches: BTreeMap<usize, Reach> = BTreeMap::new();
@@ -59,7 +89,7 @@ impl<'s, 'a> Ranking<'s, 'a> {
                 (reach.has_other_effects && !root.has(Trait::Departure), reach.victims.len());
             (Reverse((reach.worst, explains.0, is_telling, explains.1)), *at)
         });
-        let first = &symptoms[roots[0]];
+        let first = upstream(&symptoms[roots[0]], set, symptoms, context);
 
         // Several threads report one pause: the most telling of them speaks for it.
         let is_twin =
@@ -129,7 +159,13 @@ impl<'s, 'a> Ranking<'s, 'a> {
             leaves_it_open && (root.is_in_record_of(it) || it.is_in_record_of(root))
         };
         let inside = self.members.iter().copied().filter(is_inside);
-        [root].into_iter().chain(inside).find(|it| !it.callees.is_empty())
+        // Its own record may not say which of a role it blames.
+        let blames_alike = |it: &&Symptom| {
+            matches!(root.signature.blames, Some(Blames::Role(_)))
+                && it.signature.blames == root.signature.blames
+        };
+        let later = self.members.iter().copied().filter(blames_alike);
+        [root].into_iter().chain(inside).chain(later).find(|it| !it.callees.is_empty())
     }
 
     pub fn is_alarming(&self) -> bool {

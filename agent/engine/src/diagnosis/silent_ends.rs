@@ -43,9 +43,14 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     }
     let mut expiries: BTreeMap<usize, Vec<&Evidence>> = BTreeMap::new();
     for (stream, opened, expiry) in context.memory.sessions.expiries() {
-        // A tool that logs to the daemon's file leaves its session to expire too.
-        let has_served = |owner: &usize| context.instance(*owner).ready.is_some();
-        if let Some(owner) = context.instances().in_stream(stream, opened).filter(has_served) {
+        // Clients and tools that log to the daemon's file leave sessions to expire too. Its own is
+        // the one that it opened to start, unless it has no other.
+        let is_its_own = |owner: &usize| {
+            let owner = context.instance(*owner);
+            let has_no_other = context.role(owner.role).is_some_and(|role| role.logs_little);
+            owner.ready.is_some_and(|ready| opened <= ready || has_no_other)
+        };
+        if let Some(owner) = context.instances().in_stream(stream, opened).filter(is_its_own) {
             expiries.entry(owner).or_default().push(expiry);
         }
     }

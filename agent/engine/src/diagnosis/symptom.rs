@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::quality::FixedState;
 use regionwatch_patterns::{
     Blames, Component, Daemon, Header, Level, Severity, Signature, Time, Trait, UNRECOGNISED,
-    innermost_exception,
+    host_of, innermost_exception,
 };
 
 use super::context::Context;
@@ -107,7 +107,8 @@ impl<'a> Symptom<'a> {
             let peer = topology.peer(name, &self.process, role, time);
             // A standalone master holds its ZooKeeper.
             let fits = role.is_none_or(|role| role == peer.role || peer.role == Daemon::Master);
-            if blames.is_some() && fits {
+            // A call to 0.0.0.0 shows a setting that the caller lacks.
+            if blames.is_some() && fits && host_of(name) != "0.0.0.0" {
                 let streaks = self.group.streaks.get(name).cloned();
                 let streaks = streaks.unwrap_or_else(|| Vec::from_iter(self.span));
                 self.callees.push(Callee { process: peer.clone(), streaks });
@@ -115,7 +116,8 @@ impl<'a> Symptom<'a> {
             self.peers.push(peer);
         }
         // Of many DataNodes, a record that names none blames none.
-        let role_is_one_service = (self.has(Trait::SharedService) || self.is_unknown()) && role != Some(Daemon::DataNode)
+        let role_is_one_service = (self.has(Trait::SharedService) || self.is_unknown())
+            && role != Some(Daemon::DataNode)
             || role.and_then(|role| context.role(role)).is_some_and(|role| role.single);
         if let Some(role) = role.filter(|_| self.callees.is_empty() && role_is_one_service) {
             let streaks = Vec::from_iter(self.span);

@@ -67,7 +67,8 @@ impl<'a> Unknown<'a> {
     }
 
     fn suspect_of(&self, failure: &Symptom, context: &Context) -> Option<&Symptom<'a>> {
-        let suspects = self.symptoms.iter().filter_map(|it| Some((self.suspicion(it, failure, context)?, it)));
+        let suspects =
+            self.symptoms.iter().filter_map(|it| Some((self.suspicion(it, failure, context)?, it)));
         suspects.min_by_key(|(suspicion, it)| (*suspicion, it.order())).map(|(_, it)| it)
     }
 
@@ -182,7 +183,8 @@ pub fn filed<'a>(
     by_logger: bool,
     context: &'a Context,
 ) -> Option<Symptom<'a>> {
-    let signature = context.catalogue.signature(&symptom.component(by_logger, context)?.signature)?;
+    let signature =
+        context.catalogue.signature(&symptom.component(by_logger, context)?.signature)?;
     Some(Symptom {
         signature,
         shown_severity: symptom.shown_severity.min(Severity::Warning),

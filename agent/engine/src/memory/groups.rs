@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use regionwatch_patterns::{Event, Fields, Origin, Severity, Time, UNRECOGNISED};
+use regionwatch_patterns::{Event, Fields, Origin, Severity, Time, UNRECOGNISED, port_of};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -135,14 +135,14 @@ impl FindingGroup {
             }
         };
         let fields = &event.fields;
-        keep(&mut self.peers, fields.get("peer"), MAX_NAMES);
+        peers_in(fields).for_each(|peer| keep(&mut self.peers, Some(peer), MAX_NAMES));
         keep(&mut self.tables, fields.get("table"), MAX_NAMES);
         keep(&mut self.regions, fields.get("region"), MAX_NAMES);
         keep(&mut self.attempts, fields.get("attempt"), MAX_ATTEMPTS);
         keep(&mut self.attempts, fields.get("container"), MAX_ATTEMPTS);
         keep(&mut self.jobs, fields.get("job"), MAX_NAMES);
 
-        self.extend_streak(event);
+        peers_in(fields).for_each(|peer| self.extend_streak(peer, event));
 
         if self.minute.0.map(|start| start + MINUTE) < event.time {
             self.minute = (event.time, 0);
@@ -151,8 +151,8 @@ impl FindingGroup {
         self.peak = self.peak.max(self.minute.1);
     }
 
-    fn extend_streak(&mut self, event: &Event) {
-        let Some((peer, first)) = event.fields.get("peer").zip(event.time) else { return };
+    fn extend_streak(&mut self, peer: &str, event: &Event) {
+        let Some(first) = event.time else { return };
         let (peer, last) = (peer.replace('"', ""), event.last.unwrap_or(first));
         if !self.peers.contains(&peer) {
             return;
@@ -359,6 +359,12 @@ impl FindingGroups {
         });
         self.totals = totals;
     }
+}
+
+/// The other end of a call, and each datanode of a write's pipeline.
+fn peers_in(fields: &Fields) -> impl Iterator<Item = &str> {
+    let words = fields.get("pipeline").unwrap_or_default().split(['[', ']', ',', ' ']);
+    fields.get("peer").into_iter().chain(words.filter(|word| port_of(word).is_some()))
 }
 
 fn add_to_totals(totals: &mut BTreeMap<String, FindingGroup>, group: &FindingGroup) {

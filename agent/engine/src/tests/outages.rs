@@ -259,7 +259,10 @@ fn a_silence_on_a_host_covers_its_roles_and_addresses() {
 fn a_restart_within_the_second_of_the_shutdown_is_no_death() {
     let (mut logs, file) = (cluster(), "hbase-ops-master-m1.example.com.log");
     logs.raw(file, "Tue Mar  5 10:10:10 UTC 2024 Terminating master");
-    logs.raw(file, "2024-03-05 10:10:13,400 INFO  [hook] regionserver.ShutdownHook: Shutdown hook finished.");
+    logs.raw(
+        file,
+        "2024-03-05 10:10:13,400 INFO  [hook] regionserver.ShutdownHook: Shutdown hook finished.",
+    );
     logs.raw(file, "Tue Mar  5 10:10:13 UTC 2024 Starting master on m1").assert_quiet();
 }
 
@@ -268,7 +271,11 @@ fn a_host_whose_kernel_does_not_answer_is_the_culprit() {
     let mut logs = cluster();
     logs.log("namenode", "nn1", 595, "INFO a.FSEditLog: Number of transactions: 9");
     for host in SERVERS {
-        logs.rs(host, 610, &call("192.0.2.5:8020", "java.net.NoRouteToHostException: No route to host"));
+        logs.rs(
+            host,
+            610,
+            &call("192.0.2.5:8020", "java.net.NoRouteToHostException: No route to host"),
+        );
     }
     assert_eq!(culprit(&logs.incident()), "host nn1");
 }
