@@ -105,7 +105,6 @@ fn out_of_memory() {
 }
 
 #[test]
-#[ignore = "the diagnosis blames the number of regions"]
 fn blocked_writes() {
     replay(expected::BLOCKED_WRITES);
 }
