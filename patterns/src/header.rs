@@ -36,7 +36,9 @@ impl<'a> Header<'a> {
         let rest = line.get(after_stamp.max(after_level)..).unwrap_or(line);
         let (logger, message) = match word {
             Some(_) => logger_and_message(rest),
-            None => ("", without_syslog_tag(line).unwrap_or(rest).trim_start()),
+            None => {
+                ("", without_syslog_tag(line).unwrap_or(rest).trim_start_matches([' ', '\t', ':']))
+            }
         };
         let level = match word {
             Some("WARN" | "WARNING") => Level::Warn,

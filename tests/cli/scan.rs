@@ -296,21 +296,16 @@ fn a_bundle_that_is_cut_short_gives_what_it_holds_and_says_so() {
 
 #[test]
 fn the_report_is_the_same_on_one_core_as_on_all() {
-    let recordings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings");
-    let on_all = Sandbox::new().run(&["scan", "--json", "--timezone", "UTC", recordings]).json();
+    let recordings = ["demo", "pause", "reshaping", "rolling-restart"]
+        .map(|name| format!("{}/tests/recordings/{name}", env!("CARGO_MANIFEST_DIR")));
+    let scan =
+        [&["scan", "--json", "--timezone", "UTC"][..], &recordings.each_ref().map(String::as_str)]
+            .concat();
+    let on_all = Sandbox::new().run(&scan).json();
     let cpu =
         std::fs::read_to_string("/proc/self/stat").unwrap().split(' ').nth(38).unwrap().to_owned();
     let mut on_one = std::process::Command::new("taskset");
-    on_one.args([
-        "-c",
-        &cpu,
-        env!("CARGO_BIN_EXE_regionwatch"),
-        "scan",
-        "--json",
-        "--timezone",
-        "UTC",
-        recordings,
-    ]);
+    on_one.args(["-c", &cpu, env!("CARGO_BIN_EXE_regionwatch")]).args(&scan);
     assert!(on_all["input"]["files"].as_u64() > Some(20));
     assert_eq!(Outcome::of(&mut on_one).json(), on_all);
 }

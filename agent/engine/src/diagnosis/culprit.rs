@@ -99,12 +99,15 @@ fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
         let others =
             outward.iter().map(|it| &it.1.machine).chain(inward.iter().map(|it| &it.0.machine));
         let others = BTreeSet::from_iter(others).len();
+        let finds_no_host =
+            inward.is_empty() && ranking.members.iter().any(|it| it.has(Trait::Unreachable));
         let is_both_ways = !outward.is_empty() && !inward.is_empty();
         // A whole ensemble or one daemon may be away by itself, but not several services at once.
         let roles = BTreeSet::from_iter(
             calls.iter().map(|(_, to)| to.role).filter(|role| role.is_server()),
         );
-        (calls.iter().all(is_at_an_end) && (others > 1 && roles.len() > 1 || is_both_ways))
+        (calls.iter().all(is_at_an_end)
+            && (others > 1 && (roles.len() > 1 || finds_no_host) || is_both_ways))
             .then(|| Blame { process: suspect.host(), ground: Ground::CutOff(others) })
     })
 }

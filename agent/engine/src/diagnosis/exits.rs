@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use regionwatch_patterns::{Daemon, Event, EventKind, Fields, Level, Origin, Time, Trait};
+use regionwatch_patterns::{
+    Daemon, Event, EventKind, FactKind, Fields, Level, Origin, Time, Trait,
+};
 
 use super::context::{CLOCK_SLACK, Context};
 use super::suppression;
@@ -99,12 +101,14 @@ fn before_it_was_up(
     if instance.ready.is_some() || !could_be_ready || !has_ended || end.since(start) > START {
         return None;
     }
+    // Starts that follow each other within a minute and log nothing are one instance.
+    let last_start = instance.of_kind(FactKind::Starting).last().map_or(start, |step| step.time);
     let says_why = |symptom: &&&Symptom| {
         let is_in_out_file = symptom.group.first.is_none() && symptom.began() >= Some(start);
         is_error_at(symptom, end) && symptom.exception.is_some()
             || is_in_out_file
                 && (symptom.alarming
-                    || symptom.exception.is_some() && end.since(start) <= LAST_WORDS)
+                    || symptom.exception.is_some() && end.since(last_start) <= LAST_WORDS)
                 && instance.stop_requested.is_none()
     };
     at_record_of(FAILED_TO_START, own.iter().find(says_why)?, context)

@@ -118,7 +118,8 @@ fn names_of<'s>(symptom: &'s Symptom) -> Vec<Name<'s>> {
     let (process, group) = (&symptom.process, symptom.group);
     let is_shared = symptom.has(Trait::SharedService)
         || symptom.has(Trait::HostWide)
-        || (symptom.alarming || symptom.is_unknown()) && symptom.exception.is_some()
+        || symptom.alarming
+        || symptom.is_unknown()
         || group.hold.is_some();
     let single = [
         ("machine", process.machine.as_deref()),

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Trait, exception_template};
+use regionwatch_patterns::{Trait, exception_template, is_address};
 
 use super::causes::{Cause, Sets};
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
@@ -256,6 +256,18 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
         return gap <= CLOCK_SLACK
             && (a.process.shares_machine(&b.process) || were_killed_together)
             || froze_together(a, b);
+    }
+    // An address that no log accounts for is likely that of the process which has the same trouble.
+    let is_unplaced = |it: &Symptom| {
+        it.process.stream.is_none() && it.process.machine.as_deref().is_some_and(is_address)
+    };
+    if a.family() == b.family()
+        && a.process.role == b.process.role
+        && is_unplaced(a) != is_unplaced(b)
+        && !a.is_death()
+        && gap <= CLOCK_SLACK
+    {
+        return true;
     }
     let same_callee = a
         .callees

@@ -177,7 +177,8 @@ fn named_server<'a>(
     Process {
         name: Some(server),
         machine: known.and_then(|it| it.machine.as_deref().map(Cow::from)).or(Some(machine)),
-        role: known.map_or(Daemon::RegionServer, |instance| instance.role),
+        role: known
+            .map_or_else(|| context.topology.peer(server, &writer, None, None).role, |it| it.role),
         port: port_of(server),
         stream: known.map(|instance| instance.stream.into()),
         instance,

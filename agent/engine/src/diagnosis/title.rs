@@ -28,6 +28,10 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
         (Ground::Daemons(count), _) => {
             format!("{}, with {count} daemons on it", outage.root.title(context))
         }
+        // An end that was only inferred is less news than its cause.
+        (Ground::Own, Some(end)) if end.signature.patterns.is_empty() && end.is_death() => {
+            format!("{}, and {}", outage.root.title(context), end.title(context))
+        }
         (Ground::Own, Some(end)) => {
             let cause = outage.root.values(context).fill_anyway(&outage.root.signature.cause);
             format!("{} after {cause}", end.title(context))

@@ -101,7 +101,10 @@ impl Logs {
         arrived: Option<Time>,
         catalogue: &Catalogue,
     ) {
-        let (Some(log), Some(time)) = (self.note_file(event), event.time) else { return };
+        // The stop script dates its line in the host's language, which may not be readable.
+        let after = event.fields.number("after").filter(|_| kind == FactKind::StopRequested);
+        let time = event.time.or(after.map(|millis| Time(millis as i64)));
+        let (Some(log), Some(time)) = (self.note_file(event), time) else { return };
         if let Some(now) = arrived {
             log.forget_future(time.max(now));
         }

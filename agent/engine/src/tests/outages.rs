@@ -279,3 +279,27 @@ fn a_host_whose_kernel_does_not_answer_is_the_culprit() {
     }
     assert_eq!(culprit(&logs.incident()), "host nn1");
 }
+
+#[test]
+fn a_start_that_leaves_only_an_error_in_its_out_file_has_failed() {
+    let mut logs = Logs::default();
+    for second in [5, 15, 25] {
+        starts_master(&mut logs, "m1", second);
+    }
+    let error = "Error: Unable to initialize main class a.Main\nCaused by: java.lang.NoClassDefFoundError: a/B";
+    let incident = logs.raw("hbase-ops-master-m1.example.com.out", error).incident();
+    assert_eq!(
+        (culprit(&incident), &*incident.root_cause),
+        ("master m1".into(), "misconfiguration")
+    );
+}
+
+#[test]
+fn one_caller_with_no_route_to_a_whole_ensemble_blames_its_own_host() {
+    let mut logs = Logs::default();
+    for (second, member) in (0..).zip(["zk1", "zk2", "zk3"]) {
+        let to = format!("{member}.example.com:2181");
+        logs.rs("rs2", second, &call(&to, "java.net.NoRouteToHostException: No route to host"));
+    }
+    assert_eq!(culprit(&logs.incident()), "host rs2");
+}

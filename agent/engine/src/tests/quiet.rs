@@ -105,3 +105,12 @@ fn the_end_of_the_input_is_no_death() {
     logs.starts("rs1", &server("rs1"), 0).starts("rs2", &server("rs2"), 0).ticks("rs2", 9000);
     assert_eq!(logs.report().findings, []);
 }
+
+#[test]
+fn a_stop_line_with_an_unreadable_date_is_still_a_stop() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0).ticks("rs1", 500).expires("rs1", 510);
+    assert_eq!(logs.incident().root_cause, "server-down");
+    let stop = "Qap 5 Zzz 10:08:25 UTC 2024 Terminating regionserver";
+    logs.raw("hbase-ops-regionserver-rs1.example.com.log", stop).assert_quiet();
+}
