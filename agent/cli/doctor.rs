@@ -11,7 +11,7 @@ use regionwatch_service::{doctor, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// hbase-site.xml, mapred-site.xml and their kin, or folders of them [default: this host's]
+    /// hbase-site.xml, mapred-site.xml and the other site files, or folders of them [default: this host's]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print the checks as JSON

@@ -77,8 +77,8 @@ impl Inputs {
         let balance = balance::Settings { zone: zone.clone(), ..config.balance()? };
         // Before the logs, so that a mistake shows at once.
         let listing = self.listing(&config.hbase)?;
-        let (cluster, threads) = (config.cluster.clone(), scan::threads());
-        let settings = Settings { cluster, zone, since, until, balance, threads };
+        let cluster = config.cluster.clone();
+        let settings = Settings { cluster, zone, since, until, balance };
         let mut engine = Engine::new(config.catalogue()?, settings);
         let sources = scan::find(&self.paths);
 

@@ -47,7 +47,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let (mut engine, scanned) = args.inputs.load(&config)?;
     let was_read = args.inputs.check(&scanned);
     let report = Report { input: scanned.input, ..engine.report(None) };
-    // The system frees it at once, where dropping would visit every episode.
+    // The system frees it at once, where dropping would visit every group of findings.
     let engine = Box::leak(Box::new(engine));
     if args.json {
         // Even if nothing was read, since it lists what was skipped and why.

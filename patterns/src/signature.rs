@@ -127,7 +127,7 @@ pub struct Trigger {
     pub lasting: Option<Duration>,
 }
 
-/// What the engine must know of a signature to join and excuse its findings.
+/// What the engine must know of a signature to join and suppress its findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Trait {

@@ -32,21 +32,12 @@ pub struct Settings {
     /// Everything after this is left out.
     pub until: Option<Time>,
     pub balance: balance::Settings,
-    /// How many threads a scan may use.
-    pub threads: usize,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
         let balance = balance::Settings::default();
-        Settings {
-            cluster: None,
-            zone: TimeZone::UTC,
-            since: None,
-            until: None,
-            balance,
-            threads: 1,
-        }
+        Settings { cluster: None, zone: TimeZone::UTC, since: None, until: None, balance }
     }
 }
 

@@ -104,7 +104,7 @@ impl<'a> Thread<'a> {
         }
     }
 
-    /// `locked <0x1f> (a Class)` and its kin.
+    /// `locked <0x1f> (a Class)` and the like.
     fn read_note(&mut self, note: &'a str) {
         let Some((verb, rest)) = note.split_once("<0x") else {
             return self.add_frame(note.split(" @bci").next().unwrap_or(note));

@@ -97,8 +97,8 @@ fn largest_effect(
     let (context, root, ground) = (outage.context, outage.root, outage.blame.ground);
     let is_elsewhere = |it: &Symptom| match ground {
         Ground::Own => {
-            !it.process.is(&root.process)
-                && !(root.is_death() && it.process.role == root.process.role)
+            !(it.process.is(&root.process)
+                || root.is_death() && it.process.role == root.process.role)
         }
         _ => it.is_last_words() || !it.process.shares_machine(&outage.blame.process),
     };

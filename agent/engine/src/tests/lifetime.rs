@@ -118,25 +118,6 @@ fn counts_stay_exact_past_the_limit_on_episodes() {
 }
 
 #[test]
-fn a_large_diagnosis_is_the_same_on_any_number_of_threads() {
-    let (mut logs, mut rng) = (Logs::default(), fastrand::Rng::with_seed(1));
-    for round in 0..30 {
-        for host in (0..60).map(|number| format!("rs{number}")) {
-            let time = 1000 * round + rng.i64(100..300);
-            logs.pauses(&host, time, rng.i64(1..60)).loses_session(&host, time + rng.i64(1..200));
-        }
-    }
-    let [one, three] = [1, 3].map(|threads| {
-        let settings = Settings { threads, ..Settings::default() };
-        let mut engine = Engine::new(Catalogue::builtin(), settings);
-        logs.feed(&mut engine);
-        engine.report(None)
-    });
-    assert!(one.incidents.len() >= 30, "{}", one.incidents.len());
-    assert_eq!(one.incidents, three.incidents);
-}
-
-#[test]
 fn events_in_time_order_give_the_incidents_that_whole_files_give() {
     let mut logs = Logs::default();
     logs.starts("rs3", &server("rs3"), 0).expires("rs3", 640).pauses("rs3", 648, 48).aborts(

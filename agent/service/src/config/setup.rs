@@ -35,7 +35,6 @@ impl Setup {
     fn read(config: Config, is_served: bool) -> anyhow::Result<Setup> {
         let zone = config.zone();
         let settings = Settings {
-            threads: 1,
             cluster: config.cluster.clone(),
             zone: zone.clone(),
             balance: config.balance()?,

@@ -43,7 +43,7 @@ const SERIES_AHEAD: usize = 8;
 const HALF_A_YEAR: Duration = Duration::from_secs(182 * 86_400);
 
 /// How many threads a scan uses. One engine takes all their events, so more would only wait.
-pub fn threads() -> usize {
+fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(4)
 }
 
