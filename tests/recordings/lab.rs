@@ -83,8 +83,10 @@ runs! {
         small_kill_namenode,
         small_lose_host_regionserver,
         small_lose_name_regionserver,
+        small_missing_jar_master,
         small_name_quota_namenode,
         small_nothing_regionserver,
+        small_packet_loss_regionserver,
         small_partition_pair_regionserver,
         small_partition_regionserver,
         small_pause_regionserver,
@@ -101,8 +103,6 @@ runs! {
         small_corrupt_wal_block_regionserver,
         small_delete_wal_block_regionserver,
         small_failed_snapshot_regionserver,
-        small_missing_jar_master,
-        small_packet_loss_regionserver,
         small_starve_regionserver,
     ]
 }

@@ -35,9 +35,10 @@ pub fn sets(
         matters[sets.find(alarming)] = true;
     }
     let matters: Vec<bool> = (0..symptoms.len()).map(|at| matters[sets.find(at)]).collect();
+    let trees = Vec::from_iter((0..symptoms.len()).map(|at| sets.find(at)));
     let silent_agents = (0..symptoms.len()).filter(|at| symptoms[*at].family() == "agent");
     let hosts_down = BTreeSet::from_iter(silent_agents.filter_map(|at| Some(causes[at]?.index)));
-    let linked = Linked { symptoms, causes, matters: &matters, hosts_down, context };
+    let linked = Linked { symptoms, causes, trees, matters: &matters, hosts_down, context };
     let roots = (0..symptoms.len()).filter(|at| causes[*at].is_none());
     let related =
         roots.flat_map(|root| linked.related_to(root, index).into_iter().map(move |it| (root, it)));
@@ -57,6 +58,8 @@ pub fn sets(
 struct Linked<'s, 'a> {
     symptoms: &'s [Symptom<'a>],
     causes: &'s [Option<Cause>],
+    /// By symptom: the same number for all that causes join.
+    trees: Vec<usize>,
     /// By symptom: its causes and effects hold something alarming.
     matters: &'s [bool],
     /// Deaths that took the host's agent with them, and so are not like a killed process.
@@ -76,6 +79,7 @@ impl Linked<'_, '_> {
         let is_related = |other: &usize| {
             let symptom = &self.symptoms[*other];
             matters[*other]
+                && self.trees[*other] != self.trees[root]
                 && over.is_none_or(|over| symptom.began() <= Some(over + CLOCK_SLACK))
                 && (is_same_trouble(own, symptom, matters[root], is_root(*other))
                     || is_other_end(own, symptom)
