@@ -10,7 +10,7 @@ use super::exits::{LAST_WORDS, SHUTDOWN, by_instance, evidence_of, in_log_of};
 use super::suppression::{self, OWN_LOG_GRACE, RETURN_GRACE};
 use super::symptom::Symptom;
 use super::wording::who;
-use crate::memory::FindingGroup;
+use crate::memory::{FindingGroup, GROUP_GAP};
 use crate::report::Evidence;
 use crate::topology::{IDLE, Instance, Process};
 
@@ -42,7 +42,15 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
             .for_each(|it| callers.entry(it).or_default().push(symptom));
     }
     let mut expiries: BTreeMap<usize, Vec<&Evidence>> = BTreeMap::new();
-    for (stream, opened, expiry) in context.memory.sessions.expiries() {
+    // A leader that wakes from a freeze expires sessions which have long since moved on.
+    let unanswered = symptoms.iter().filter(|it| it.has(Trait::Timeout) || it.is_unknown());
+    let of_zookeeper =
+        unanswered.flat_map(|it| &it.callees).filter(|it| it.process.role == Daemon::ZooKeeper);
+    let freezes = Vec::from_iter(of_zookeeper.flat_map(|callee| &callee.streaks));
+    let is_stale =
+        |time: Time| freezes.iter().any(|(from, to)| (*from..=*to + GROUP_GAP).contains(&time));
+    let expired = context.memory.sessions.expiries();
+    for (stream, opened, expiry) in expired.filter(|it| !it.2.time.is_some_and(is_stale)) {
         // Clients and tools that log to the daemon's file leave sessions to expire too. Its own is
         // the one that it opened to start, unless it has no other.
         let is_its_own = |owner: &usize| {

@@ -303,3 +303,18 @@ fn one_caller_with_no_route_to_a_whole_ensemble_blames_its_own_host() {
     }
     assert_eq!(culprit(&logs.incident()), "host rs2");
 }
+
+#[test]
+fn a_zookeeper_that_wakes_from_a_freeze_is_no_witness_of_a_death() {
+    let mut logs = cluster();
+    logs.boots("zkfc", "nn1", 5, 0).log("zkfc", "nn1", 9, "INFO a.ClientCnxn: Session establishment complete on server zk1/192.0.2.3:2181, session id = 0xa1, negotiated timeout = 10000");
+    logs.log(
+        "zookeeper",
+        "zk1",
+        4000,
+        "INFO  [t] server.ZooKeeperServer: Expiring session 0xa1, timeout of 10000ms exceeded",
+    );
+    assert_eq!(state(&logs.report(), "zkfc"), ProcessState::Dead);
+    logs.rs("rs1", 3970, "WARN  [main-SendThread(zk1.example.com:2181)] zookeeper.ClientCnxn: Client session timed out, have not heard from server in 10000ms");
+    assert_ne!(state(&logs.report(), "zkfc"), ProcessState::Dead);
+}
