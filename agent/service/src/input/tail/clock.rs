@@ -25,7 +25,10 @@ impl Track {
         }
         (self.clock_checked, self.last_stamp) = (size, self.read_last_stamp());
         let Some(stamp) = self.last_stamp else { return };
-        let shift = stamp.zone_shift_ms(options.clone(), written).or_else(|| {
+        // On a file server, the file's time is by another clock than the log's and ours.
+        let is_from_now = stamp.zone_shift_ms(options.clone(), options.now).filter(|it| *it == 0);
+        let by_file = || stamp.zone_shift_ms(options.clone(), written);
+        let shift = is_from_now.or_else(by_file).or_else(|| {
             // A shift that puts a sound record in the future was a coincidence.
             let (time, shift) = (stamp.time(options.clone())?, self.saved.zone_shift_ms?);
             (time <= written + AHEAD && Time(time.0 + shift) > written + AHEAD).then_some(0)

@@ -53,3 +53,13 @@ fn a_record_from_a_clock_that_jumped_moves_no_time_on() {
         assert_eq!(rig.events.iter().filter_map(|event| event.time).max(), Some(now));
     }
 }
+
+#[test]
+fn a_file_servers_wrong_clock_is_no_other_zone() {
+    let (mut rig, now) = (Rig::new(), crate::now());
+    rig.append("rs.log", line(now, 0));
+    let file = std::fs::File::open(rig.path("rs.log")).unwrap();
+    file.set_modified(std::time::SystemTime::now() - HOUR).unwrap();
+    rig.expect(0..1);
+    assert_eq!((times(&rig), rig.tailer.in_other_zones().count()), (vec![now], 0));
+}
