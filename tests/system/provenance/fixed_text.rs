@@ -4,7 +4,7 @@ use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Hir, HirKind};
 
 /// Where a message is usually put together from parts.
-const JOINTS: [char; 7] = [':', '=', '$', '/', '(', ')', '"'];
+const JOINTS: [char; 8] = [':', ';', '=', '$', '/', '(', ')', '"'];
 
 /// Whether `code` holds the pattern's longest phrase, or with alternatives one of theirs.
 pub fn is_in(pattern: &str, code: &str) -> bool {
