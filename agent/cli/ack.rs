@@ -13,6 +13,9 @@ pub struct Args {
     /// The incident's id or its beginning, from a mail or from `status`
     #[arg(required = true, value_name = "INCIDENT")]
     incidents: Vec<String>,
+    /// What is being done, for the others who are alerted
+    #[arg(long, short = 'm', value_name = "TEXT", default_value = "", hide_default_value = true)]
+    comment: String,
     #[command(flatten)]
     remote: RemoteOptions,
 }
@@ -20,7 +23,10 @@ pub struct Args {
 pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     let client = Client::connect(&config, &args.remote)?;
     for incident in args.incidents {
-        change(&client, Request::Acknowledge { incident, by: user() })?;
+        change(
+            &client,
+            Request::Acknowledge { incident, by: user(), comment: args.comment.clone() },
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -39,6 +39,9 @@ pub struct Inputs {
     /// repeated for backup masters
     #[arg(long, value_name = "URL", conflicts_with = "status")]
     master: Vec<String>,
+    /// With --master: read the log of every daemon in the cluster through its web port
+    #[arg(long, requires = "master")]
+    pull_logs: bool,
     /// Capacity rules: lines of a host regex and the most regions that such a host should hold
     #[arg(long, value_name = "FILE")]
     capacity: Option<PathBuf>,
@@ -60,7 +63,8 @@ impl Inputs {
 
     /// An error if logs were all that was given, and none could be read.
     pub fn check(&self, scanned: &Scanned) -> anyhow::Result<()> {
-        if self.status.is_none() && self.master.is_empty() { scanned.check() } else { Ok(()) }
+        let has_listing = self.status.is_some() || !self.master.is_empty() && !self.pull_logs;
+        if has_listing { Ok(()) } else { scanned.check() }
     }
 
     /// Reads it all into a new engine.
@@ -76,7 +80,11 @@ impl Inputs {
         config.hbase.capacity_file = self.capacity.clone().or(config.hbase.capacity_file);
         let balance = balance::Settings { zone: zone.clone(), ..config.balance()? };
         // Before the logs, so that a mistake shows at once.
-        let listing = self.listing(&config.hbase)?;
+        let listing = match self.listing(&config.hbase) {
+            // A backup master still leads to the logs, which say why none is active.
+            Err(_) if self.pull_logs => None,
+            listing => listing?,
+        };
         let cluster = config.cluster.clone();
         let settings = Settings { cluster, zone, since, until, balance };
         let mut engine = Engine::new(config.catalogue()?, settings);
@@ -93,7 +101,16 @@ impl Inputs {
             }
         });
         bar.finish_and_clear();
-        let scanned = scanned?;
+        let mut scanned = scanned?;
+        if self.pull_logs {
+            let is_given = |_: &str, name: &str| scanned.files.iter().any(|it| it.ends_with(name));
+            let hbase = self.hbase(&config.hbase);
+            scanned.pulled = poll::pull_once(&hbase, &mut engine, &mut scanned.input, &is_given)?;
+            // With no log either, the reason is that no master answers.
+            if scanned.input.files == 0 && listing.is_none() {
+                self.listing(&config.hbase)?;
+            }
+        }
         if let Some(listing) = listing {
             engine.cluster_mut().observe_snapshot(listing);
         }
@@ -105,12 +122,16 @@ impl Inputs {
         if self.master.is_empty() {
             return self.status.as_deref().map(poll::read_status).transpose();
         }
-        poll::once(&Hbase { masters: self.master.clone(), rest: None, ..hbase.clone() }).map(Some)
+        poll::once(&self.hbase(hbase)).map(Some)
+    }
+
+    fn hbase(&self, configured: &Hbase) -> Hbase {
+        Hbase { masters: self.master.clone(), rest: None, ..configured.clone() }
     }
 }
 
 /// A time as a log writes it, one with an offset, a date, or a length of time ago.
-fn parse_time(text: &str, zone: &TimeZone) -> anyhow::Result<Time> {
+pub fn parse_time(text: &str, zone: &TimeZone) -> anyhow::Result<Time> {
     let text = text.trim();
     if let Ok(ago) = humantime::parse_duration(text.strip_suffix(" ago").unwrap_or(text)) {
         return Ok(regionwatch_service::now() - ago);

@@ -6,6 +6,7 @@ mod check_config;
 mod completions;
 mod demo;
 mod doctor;
+mod history;
 mod inputs;
 mod man;
 mod print;
@@ -53,6 +54,8 @@ enum Command {
     Run(run::Args),
     /// Show the running agent's report
     Status(status::Args),
+    /// List the running agent's past incidents, and those that recur
+    History(history::Args),
     /// Say whether to balance regions, and plan the moves
     Balance(balance::Args),
     /// Keep matching incidents from being sent for a while, or list the silences
@@ -80,6 +83,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Scan(args) => scan::run(args, config?),
         Command::Run(args) => run::run(args, config?),
         Command::Status(args) => status::run(args, config),
+        Command::History(args) => history::run(args, config?),
         Command::Balance(args) => balance::run(args, config?),
         Command::Silence(args) => silence::run(args, config?),
         Command::Ack(args) => ack::run(args, config?),

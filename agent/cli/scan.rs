@@ -8,6 +8,7 @@ use regionwatch_engine::Engine;
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::Report;
 use regionwatch_patterns::{ReadOptions, Severity};
+use regionwatch_service::Pulled;
 use regionwatch_service::config::Config;
 use regionwatch_service::input::logview;
 
@@ -45,6 +46,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         args.screen.check("Without --tui, the report is printed.")?;
     }
     let (mut engine, scanned) = args.inputs.load(&config)?;
+    let logs = (scanned.files.clone(), scanned.pulled.clone());
     let was_read = args.inputs.check(&scanned);
     let report = Report { input: scanned.input, ..engine.report(None) };
     // The system frees it at once, where dropping would visit every group of findings.
@@ -55,7 +57,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     }
     was_read?;
     if args.tui {
-        explore(&args.screen, engine, report.clone(), scanned.files)?;
+        explore(&args.screen, engine, report.clone(), logs)?;
     } else if !args.json {
         print::report(&report, &engine.settings().zone, args.all)?;
     }
@@ -70,7 +72,7 @@ fn explore(
     screen: &Screen,
     engine: &'static Engine,
     report: Report,
-    files: Vec<PathBuf>,
+    (files, pulled): (Vec<PathBuf>, Pulled),
 ) -> anyhow::Result<()> {
     let now = report.time.unwrap_or_else(regionwatch_service::now);
     let options = ReadOptions { zone: engine.settings().zone.clone(), now, host: None };
@@ -78,7 +80,13 @@ fn explore(
         Ok(match request {
             Request::Report => Response::Report(Box::new(report.clone())),
             _ => engine.answer(&request, None).unwrap_or_else(|| {
-                logview::answer(&files, engine.catalogue().clone(), options.clone(), &request)
+                logview::answer(
+                    &files,
+                    &pulled,
+                    engine.catalogue().clone(),
+                    options.clone(),
+                    &request,
+                )
             }),
         })
     })

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anstream::println;
 use jiff::tz::TimeZone;
-use regionwatch_engine::report::{Incident, Report};
+use regionwatch_engine::report::{Incident, Process, ProcessState, Report};
 use regionwatch_patterns::Severity;
 use regionwatch_service::client::{Client, RemoteOptions};
 use regionwatch_service::config::Config;
@@ -66,6 +66,13 @@ fn calling(report: &Report) -> impl Iterator<Item = &Incident> {
     report.incidents.iter().filter(|incident| incident.is_open() && incident.silenced_by.is_none())
 }
 
+/// It holds after a planned stop and through a silence too. Closed web ports say nothing of region servers.
+fn is_none_live(report: &Report, role: &str) -> bool {
+    let is_known = |it: &&Process| role == "master" || it.state != ProcessState::Unknown;
+    let asked = report.processes.iter().filter(|it| it.polled && it.role == role).filter(is_known);
+    asked.map(|it| it.state != ProcessState::Live).reduce(|a, b| a && b).unwrap_or(false)
+}
+
 fn judge(report: &Report) -> (Check, String) {
     let worst = calling(report).min_by_key(|incident| std::cmp::Reverse(incident.severity));
     let summary = |worst: &Incident| match calling(report).count() {
@@ -76,8 +83,14 @@ fn judge(report: &Report) -> (Check, String) {
         (Some(worst), _) if worst.severity == Severity::Critical => {
             (Check::Critical, summary(worst))
         }
+        _ if is_none_live(report, "regionserver") => {
+            (Check::Critical, "HBase is down: no region server answers".into())
+        }
         (_, Some(problem)) => (Check::Unknown, problem.clone()),
         (Some(worst), None) => (Check::Warning, summary(worst)),
+        (None, None) if is_none_live(report, "master") => {
+            (Check::Warning, "no HBase master is active".into())
+        }
         (None, None) => match report.incidents.iter().filter(|it| it.is_open()).count() {
             0 => (Check::Ok, "no open incidents".into()),
             silenced => (Check::Ok, format!("no open incidents but {silenced} silenced")),

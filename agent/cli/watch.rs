@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use regionwatch_engine::report::Report;
 use regionwatch_engine::{Engine, Settings};
 use regionwatch_service::agent::{self, Options};
-use regionwatch_service::config::{Config, parse_zone};
+use regionwatch_service::config::{Config, parse_zone, web_address};
 use regionwatch_service::input::scan;
 
 use crate::demo::Replay;
@@ -24,6 +24,9 @@ pub struct Args {
     /// Replay the recorded logs of a cluster going wrong
     #[arg(long, conflicts_with = "paths")]
     demo: bool,
+    /// Watch the whole cluster of this master, such as http://master1:16010, through its web ports
+    #[arg(long, value_name = "URL", conflicts_with = "demo", value_parser = parse_master)]
+    master: Vec<String>,
     /// The zone of the times in the logs, such as Europe/Paris [default: this host's]
     #[arg(long, value_name = "Z", value_parser = parse_zone)]
     timezone: Option<TimeZone>,
@@ -46,9 +49,20 @@ pub fn run(args: Args, config: anyhow::Result<Config>) -> anyhow::Result<ExitCod
         let paths = args.paths.iter().map(std::path::absolute);
         config.logs.paths = Some(paths.collect::<Result<_, _>>()?);
     }
+    if !args.master.is_empty() {
+        (config.hbase.masters, config.hbase.pull_logs) = (args.master, true);
+        // This host need not be part of that cluster.
+        config.host.enabled &= !args.paths.is_empty();
+        config.logs.paths =
+            config.logs.paths.filter(|_| !args.paths.is_empty()).or(Some(Vec::new()));
+    }
     config.logs.timezone = args.timezone.or(config.logs.timezone);
     watch(&args.screen, config, Options::default())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn parse_master(text: &str) -> Result<String, String> {
+    web_address(text).map(String::from)
 }
 
 fn watch(screen: &Screen, config: Config, options: Options) -> anyhow::Result<()> {

@@ -143,6 +143,11 @@ impl Catalogue {
         self.roles.iter().find(|role| role.name == name)
     }
 
+    /// The role that usually listens on `port`.
+    pub fn role_at(&self, port: u16) -> Option<Daemon> {
+        self.roles.iter().find(|role| role.ports.contains(&port)).map(|role| role.name)
+    }
+
     /// The more specific first.
     pub fn components(&self) -> &[Component] {
         &self.components
@@ -280,8 +285,21 @@ impl Draft {
     }
 
     fn finish(self) -> Result<Catalogue, CatalogueError> {
-        let Draft { rules, by_id, common_fields, links, notes, roles, components, uninformative } =
-            self;
+        let Draft {
+            rules,
+            mut by_id,
+            common_fields,
+            links,
+            notes,
+            roles,
+            components,
+            uninformative,
+        } = self;
+        for (index, signature) in
+            rules.iter().enumerate().filter_map(|(at, it)| Some((at, it.signature()?)))
+        {
+            signature.was.iter().for_each(|old| _ = by_id.entry(old.clone()).or_insert(index));
+        }
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
         let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
         ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));

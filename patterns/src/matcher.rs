@@ -8,7 +8,7 @@ use crate::catalogue::{Catalogue, Entry, Numbered};
 use crate::layout::{Chunk, Stamp};
 use crate::redact::{Redacted, clean};
 use crate::search::{Found, Pattern, Start};
-use crate::{EventKind, Fields, Severity, Signature, checks, excerpt, header, template};
+use crate::{Blames, EventKind, Fields, Severity, Signature, checks, excerpt, header, template};
 
 /// The signature that stands for errors which no other rule knows.
 pub const UNRECOGNISED: &str = "unrecognised-errors";
@@ -165,6 +165,14 @@ impl Catalogue {
             fields.set("has_cause", "yes");
         }
         self.common_fields.fill(&evidence, fields);
+        // No list of wordings knows every way to name the other end of a call.
+        let may_be_a_call = signature.blames == Some(Blames::Peer) || signature.id == UNRECOGNISED;
+        if may_be_a_call
+            && fields.get("peer").is_none()
+            && let Some(address) = template::only_address(&evidence)
+        {
+            fields.set("peer", address);
+        }
         Some(evidence)
     }
 }

@@ -22,6 +22,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Whether the log is read through a daemon's web port.
+    pub fn is_pulled(&self) -> bool {
+        self.file.starts_with("http://") || self.file.starts_with("https://")
+    }
+
     /// What a file's name tells, as in `hbase-<user>-<daemon>-<host>.log.1`.
     pub fn from_path(path: &Path) -> Origin {
         let live = rotation::live_path(path);

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Blames, Daemon, Fields, Selection, Severity};
+use crate::{Blames, Daemon, Fields, Selection, Severity, Trait};
 
 /// One `[[role]]` entry of `signatures/topology.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,6 +45,9 @@ pub struct Component {
     pub mentions: Vec<String>,
     /// Whom such an error blames, as a signature's `blames` does.
     pub blames: Option<Blames>,
+    /// How the call failed, as a signature's `traits` say.
+    #[serde(default)]
+    pub traits: Vec<Trait>,
     /// Only for a process that has not finished starting.
     #[serde(default)]
     pub while_starting: bool,

@@ -11,6 +11,9 @@ use crate::{Daemon, Fields, Severity};
 #[serde(deny_unknown_fields)]
 pub struct Signature {
     pub id: String,
+    /// The ids that it had before, under which findings may have been stored.
+    #[serde(default)]
+    pub was: Vec<String>,
     pub family: String,
     /// What happened, to follow a host's name: "paused for {duration}".
     pub title: String,

@@ -30,6 +30,25 @@ pub(crate) fn describe(excerpt: &str, fields: &mut Fields) -> Option<Severity> {
     Some(severity)
 }
 
+/// The one `host:port` that the messages of `excerpt` name, if they name no other.
+pub(crate) fn only_address(excerpt: &str) -> Option<&str> {
+    let later = excerpt.lines().skip(1).filter(|line| !line.trim_start().starts_with("at "));
+    let lines = [Header::of(excerpt).message].into_iter().chain(later);
+    let is_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_' | ':');
+    let is_address = |word: &&str| {
+        let (host, port) = word.split_once(':').unwrap_or_default();
+        let is_host = crate::is_address(host) || host.starts_with(|c: char| c.is_ascii_lowercase());
+        is_host
+            && !host.ends_with(".java")
+            && host.contains(|c: char| c == '.' || c.is_ascii_digit())
+            && port.parse::<u16>().is_ok_and(|port| port > 1000)
+    };
+    let words = lines.flat_map(|line| line.split(|c| !is_name(c)));
+    let mut addresses = words.map(|word| word.trim_matches([':', '.'])).filter(is_address);
+    let first = addresses.next()?;
+    addresses.all(|other| other == first).then_some(first)
+}
+
 /// What like exceptions share: the class without its package, and the first fixed words.
 pub fn exception_template(exception: &str) -> String {
     let (class, message) = exception.split_once(':').unwrap_or((exception, ""));
@@ -99,6 +118,16 @@ mod tests {
         );
         assert_eq!(shape("2024-03-05 10:00:00,000 DEBUG a.B: x\njava.io.EOFException"), None);
         assert!(shape("2024-03-05 10:00:00,000 INFO a.B: x\njava.io.EOFException").is_some());
+    }
+
+    #[test]
+    fn an_address_counts_only_where_it_is_the_only_one() {
+        let record = |text| format!("2024-03-05 10:00:00,000 WARN [rs/w1:16020] a.B: {text}");
+        let address = |text| only_address(&record(text)).map(str::to_owned);
+        assert_eq!(address("[http://kms1:9600/kms/] at 10:00:01 failed").unwrap(), "kms1:9600");
+        assert_eq!(address("no answer from /192.0.2.7:8485.").unwrap(), "192.0.2.7:8485");
+        assert_eq!(address("src: /192.0.2.7:41000 dst: /192.0.2.8:9866"), None);
+        assert_eq!(address("took:4000 in Store.java:2100"), None);
     }
 
     #[test]

@@ -10,7 +10,16 @@ use regex::Regex;
 const CRATES: [(&str, &[&str]); 4] = [
     (
         "agent/engine/src",
-        &["report", "memory", "topology cluster", "diagnosis", "balance", "alerts", "engine tests"],
+        &[
+            "report records",
+            "memory",
+            "topology cluster",
+            "stack",
+            "diagnosis",
+            "balance",
+            "alerts",
+            "engine tests",
+        ],
     ),
     (
         "agent/service/src",

@@ -15,6 +15,7 @@ mod recordings;
 mod replies;
 mod scan;
 mod signatures;
+mod stack;
 mod store;
 mod support;
 mod test_email;

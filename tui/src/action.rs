@@ -12,6 +12,7 @@ pub type Choice = dialog::Choice<Action>;
 /// A screen that opens over a tab.
 pub enum Page {
     Agent,
+    History,
     /// With its id.
     Incident(String),
     /// With its name.

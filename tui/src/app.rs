@@ -28,7 +28,7 @@ pub struct App {
     clock: Time,
     received: Time,
     failure: Option<String>,
-    tabs: [Box<dyn View>; 5],
+    tabs: [Box<dyn View>; 6],
     tab: usize,
     tab_areas: Vec<Rect>,
     /// Pages opened from the tab, the newest last.
@@ -158,7 +158,7 @@ impl App {
         match key {
             Key::Char('q') => Action::Quit,
             Key::Char('?') => Action::Ask(Dialog::page("Help", help::rows)),
-            Key::Char(digit @ '1'..='5') => Action::Tab(digit as usize - '1' as usize),
+            Key::Char(digit @ '1'..='6') => Action::Tab(digit as usize - '1' as usize),
             Key::Tab => Action::Tab((self.tab + 1) % tabs),
             Key::BackTab => Action::Tab((self.tab + tabs - 1) % tabs),
             Key::Move(Motion::Click(at)) if at.y == 0 => {

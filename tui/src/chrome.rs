@@ -6,7 +6,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::widgets::{Clear, Widget};
-use regionwatch_engine::report::{ServerState, Verdict};
+use regionwatch_engine::report::{ProcessState, ServerState, Verdict};
 
 use crate::model::{Model, Status};
 use crate::text::{self, Row, count, put, put_right, row, span};
@@ -46,7 +46,7 @@ pub fn header(
         let (start, number) = (line.width() as u16, tab + 1);
         match tab == current {
             true => line.push_span(span(format!(" {number} {name} "), badge(HEADING))),
-            false if area.width < 76 => line.push_span(span(format!(" {number} "), HEADING)),
+            false if area.width < 80 => line.push_span(span(format!(" {number} "), HEADING)),
             false => line.extend([span(format!(" {number}"), HEADING), format!(" {name} ").into()]),
         }
         places.push(Rect::new(area.x + start, area.y, line.width() as u16 - start, 1));
@@ -118,6 +118,15 @@ fn judge(model: &Model) -> (String, Style, String, String) {
     let calm = if model.at_rest() { "No incidents in these logs" } else { "No open incidents" };
     let but =
         |doubt: String| ("▲ CHECK".into(), WARNING, format!("{calm}, but {doubt}."), "".into());
+    // It is an incident only if it lasts.
+    if let Some(down) = report
+        .processes
+        .iter()
+        .find(|it| it.polled && matches!(it.state, ProcessState::Dead | ProcessState::Unresponsive))
+    {
+        let host = regionwatch_patterns::short_host(down.host.as_deref().unwrap_or_default());
+        return but(format!("the {} on {host} is {}", down.role, down.state.as_str()));
+    }
     match (status(Status::Dead), status(Status::Unknown), report.balance.verdict) {
         (dead @ 1.., ..) => but(format!("{} dead", count(dead, "server"))),
         (.., Verdict::RunBalancer | Verdict::MoveRegions | Verdict::Hold) => {

@@ -8,7 +8,7 @@ const SECTIONS: [(&str, &[(&str, &str)]); 5] = [
     (
         "Everywhere",
         &[
-            ("1-5 Tab", "go to a view"),
+            ("1-6 Tab", "go to a view"),
             ("↑ ↓ j k", "move; also the wheel, PgUp, PgDn, g and G"),
             ("Enter Esc", "open; go back, or clear the search"),
             ("/", "search"),
@@ -22,7 +22,7 @@ const SECTIONS: [(&str, &[(&str, &str)]); 5] = [
             ("Enter", "open the incident, then the log at its evidence"),
             ("a", "acknowledge: no more reminders"),
             ("s", "silence for a while, or lift a silence"),
-            ("o", "list only the open ones"),
+            ("o H", "list only the open ones; the history of past ones"),
         ],
     ),
     (

@@ -2,6 +2,7 @@
 
 mod concerns;
 mod findings;
+mod history;
 mod incidents;
 mod page;
 mod plan;
@@ -12,14 +13,14 @@ use std::io::{self, BufWriter, Write};
 
 use indicatif::DecimalBytes;
 use jiff::tz::TimeZone;
-use regionwatch_engine::report::Report;
+use regionwatch_engine::report::{Incident, Report};
 use regionwatch_patterns::Severity;
 
 use page::{BOLD, DIM, GOOD, PLAIN, Page, count, style_of};
 
 const MAX_SKIPPED: usize = 10;
 
-pub fn json(report: &Report) -> io::Result<()> {
+pub fn json(report: &impl serde::Serialize) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     serde_json::to_writer_pretty(&mut out, report)?;
     writeln!(out)?;
@@ -36,6 +37,12 @@ pub fn report(report: &Report, zone: &TimeZone, all: bool) -> io::Result<()> {
     processes::write(&mut page, &report.processes);
     regions::write(&mut page, report);
     skipped(&mut page, report);
+    page.print()
+}
+
+pub fn history(incidents: &[Incident], zone: &TimeZone) -> io::Result<()> {
+    let mut page = Page::new(&Report::default(), zone, true);
+    history::write(&mut page, incidents);
     page.print()
 }
 

@@ -1,6 +1,6 @@
 //! Findings that come from measurement, not from a log record.
 
-use regionwatch_patterns::{Fields, Severity, Time};
+use regionwatch_patterns::{Daemon, Fields, Severity, Time};
 use serde::{Deserialize, Serialize};
 
 /// A state that holds for now, such as an imbalance or an unreadable file. Its source reports it
@@ -12,6 +12,8 @@ pub struct Condition {
     pub signature: String,
     /// The server name or host that it is about.
     pub server: Option<String>,
+    /// The daemon there that it is about, where that was asked.
+    pub role: Daemon,
     /// Tells apart conditions of one signature on one server: a table, an interface, a path.
     pub key: String,
     /// When it began, if that is known to be before it was first reported.

@@ -1,6 +1,7 @@
 //! The engine's face: events and measurements in, a report out.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,19 +9,23 @@ use jiff::tz::TimeZone;
 use regionwatch_patterns::{Catalogue, Event, EventKind, FactKind, Time, Trait};
 use serde::{Deserialize, Serialize};
 
+use crate::archive::Archive;
 use crate::balance::{self, Assessment};
 use crate::cluster::Cluster;
 use crate::diagnosis::{self, Context, Diagnosis};
 use crate::ledger::Ledger;
 use crate::memory::{FindingGroup, Memory};
 use crate::protocol::{PlanOptions, Request, Response};
-use crate::report::{Incident, Report, SCHEMA, Server};
-use crate::{Condition, nic};
+use crate::records::{Records, Stored, load_any};
+use crate::report::{Acknowledgement, Incident, Report, SCHEMA, Server};
+use crate::stack::{Liveness, Probe};
+use crate::{Condition, nic, recurrence};
 
 /// The source of the conditions that come from judging region placement.
 const BALANCE: &str = "balance";
-/// A running agent tells a new template from a routine one by this much of its past.
-const BASELINE: Duration = Duration::from_secs(6 * 3600);
+/// A running agent tells a new template from a routine one by this much of its past, and takes
+/// what has been over for as long to be final.
+pub const BASELINE: Duration = Duration::from_secs(6 * 3600);
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
@@ -49,6 +54,28 @@ pub struct State {
     ledger: Ledger,
     cluster: Cluster,
     nic: nic::Monitor,
+    liveness: Liveness,
+    archive: Archive,
+}
+
+impl Stored for State {
+    fn save(&self, records: &mut dyn Records) {
+        let State { memory, ledger, cluster, nic, liveness, archive } = self;
+        let parts: [&dyn Stored; 6] = [memory, ledger, cluster, nic, liveness, archive];
+        parts.iter().for_each(|part| part.save(records));
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        let State { memory, ledger, cluster, nic, liveness, archive } = self;
+        load_any([memory, ledger, cluster, nic, liveness, archive], kind, key, json)
+    }
+}
+
+impl State {
+    /// Call once every record has been loaded.
+    pub fn finish_loading(&mut self) {
+        self.cluster.drop_dangling();
+    }
 }
 
 pub struct Engine {
@@ -138,6 +165,14 @@ impl Engine {
         self.state.nic.observe(sample);
     }
 
+    /// Takes the latest probe of every daemon that is asked. None says that none is any more.
+    pub fn observe_probes(&mut self, probes: Option<Vec<Probe>>) {
+        for probe in probes.iter().flatten() {
+            probe.address.iter().for_each(|it| self.state.memory.learn_name(it, &probe.host));
+        }
+        self.state.liveness.observe(probes);
+    }
+
     /// Replaces the conditions that `source` reported before.
     pub fn set_conditions(&mut self, source: &str, conditions: Vec<Condition>, now: Time) {
         self.hold(source, conditions, Some(now));
@@ -151,8 +186,74 @@ impl Engine {
     }
 
     /// `incident` may be the start of an id in the last report.
-    pub fn acknowledge(&mut self, incident: &str, by: &str, now: Time) -> Result<(), String> {
-        self.state.ledger.acknowledge(incident, by, now)
+    pub fn acknowledge(&mut self, incident: &str, by: Acknowledgement) -> Result<(), String> {
+        let State { ledger, archive, .. } = &mut self.state;
+        let result = ledger.acknowledge(incident, by.clone());
+        result.or_else(|refusal| archive.acknowledge(incident, by).then_some(()).ok_or(refusal))
+    }
+
+    /// Takes what was over before `horizon` to be final. Logs from before then must all have been read.
+    pub fn conclude(&mut self, horizon: Time, now: Time) {
+        let incidents = self.report(Some(now)).incidents;
+        let mut context = self.context(Some(now));
+        context.is_itemised = true;
+        let items = diagnosis::diagnose(&context, |_| true).items;
+        let State { memory, ledger, archive, .. } = &mut self.state;
+        let is_recent = |it: &FindingGroup| {
+            it.holds() || it.last.max(it.arrived).is_none_or(|last| last >= horizon)
+        };
+        let mut kept =
+            BTreeSet::from_iter(memory.groups.iter().filter(|it| is_recent(it)).map(|it| it.key));
+        let (mut concluded, mut beginnings) = (BTreeSet::new(), Vec::new());
+        for incident in incidents {
+            let groups = ledger.groups_of(&incident.id).to_vec();
+            let has_ended = incident
+                .end
+                .is_some_and(|end| end.max(incident.last_evidence.unwrap_or(end)) < horizon);
+            if !has_ended || groups.iter().any(|key| kept.contains(key)) {
+                kept.extend(groups);
+                beginnings.extend(incident.start.map(|start| start - HOUR..=start + HOUR));
+            } else if !groups.is_empty() {
+                ledger.remove(&incident.id);
+                concluded.extend(groups);
+                archive.add_incident(incident);
+            }
+        }
+        // What was logged around the start of an incident may be why it is read as it is.
+        let is_around = |it: &FindingGroup| {
+            it.last.is_some_and(|last| beginnings.iter().any(|span| span.contains(&last)))
+        };
+        kept.extend(
+            memory
+                .groups
+                .iter()
+                .filter(|it| is_around(it) && !concluded.contains(&it.key))
+                .map(|it| it.key),
+        );
+        let remembered = BTreeMap::from_iter(memory.groups.iter().map(|it| (it.key, it.arrived)));
+        for (key, finding) in items.into_iter().filter(|(key, _)| !kept.contains(key)) {
+            let ended = finding.last.max(remembered.get(&key).copied().flatten());
+            if remembered.contains_key(&key) || ended.is_some_and(|ended| ended < horizon) {
+                archive.add_finding(finding, ended.unwrap_or(horizon));
+            }
+        }
+        // Those of a signature that is no longer known wait for it to come back.
+        memory.groups.retain(|it| {
+            kept.contains(&it.key) || self.catalogue.signature(&it.signature).is_none()
+        });
+        archive.horizon = archive.horizon.max(Some(horizon)).min(Some(now));
+    }
+
+    /// The incidents that are final, and have not been forgotten.
+    pub fn concluded(&self) -> impl Iterator<Item = &Incident> {
+        self.state.archive.incidents()
+    }
+
+    /// How far each log of a fleet's `node` has been read, by its stream.
+    pub fn log_ends(&self, node: &str) -> BTreeMap<String, Time> {
+        let logs = self.state.memory.logs.iter().map(|(_, log)| log);
+        let own = logs.filter(|log| log.origin.node.as_deref() == Some(node));
+        own.filter_map(|log| Some((log.origin.stream.clone(), log.end?.0))).collect()
     }
 
     /// Drops what ended before `time`, except what open incidents rest on.
@@ -160,6 +261,8 @@ impl Engine {
         let open = self.state.ledger.open_groups();
         self.state.memory.forget_before(time, |group| open.contains(&group.key));
         self.state.cluster.forget_before(time);
+        self.state.liveness.forget_before(time);
+        self.state.archive.forget_before(time);
     }
 
     /// The state of things at `now`, or without it at the end of the logs. The caller adds what
@@ -168,6 +271,10 @@ impl Engine {
         let time = now.or(self.end_of_logs());
         if let Some(now) = now {
             self.set_conditions("nic", self.state.nic.conditions(now), now);
+            let State { liveness, cluster, .. } = &mut self.state;
+            let losses = std::cell::LazyCell::new(|| cluster.losses());
+            let down = liveness.conditions(now, |server| losses.was_drained(server));
+            self.set_conditions("liveness", down, now);
             let State { memory, ledger, .. } = &mut self.state;
             let quoted = ledger.groups();
             memory
@@ -180,12 +287,15 @@ impl Engine {
         let Assessment { mut servers, balance, conditions } =
             self.assess(&failures, now, &PlanOptions::default());
         self.hold(BALANCE, conditions, time);
-        let Diagnosis { findings, incidents, concerns, processes } =
+        let Diagnosis { findings, incidents, concerns, processes, .. } =
             match self.state.memory.groups.iter().any(is_from_balance) {
                 true => self.diagnose(now, |_| true),
                 false => diagnosis,
             };
         let mut incidents = self.state.ledger.enter(incidents);
+        incidents.extend(self.state.archive.latest_incidents());
+        recurrence::mark(&mut incidents, &self.settings.zone);
+        let findings = self.state.archive.with_findings(findings, &self.catalogue);
         incidents
             .sort_by_key(|i| Reverse((i.severity, i.is_open(), i.last_evidence, i.families.len())));
         incidents.iter_mut().for_each(|incident| incident.load = load_of(incident, &servers));
@@ -232,9 +342,15 @@ impl Engine {
     }
 
     fn diagnose(&self, now: Option<Time>, include: impl Fn(&FindingGroup) -> bool) -> Diagnosis {
-        let State { memory, cluster, .. } = &self.state;
+        diagnosis::diagnose(&self.context(now), include)
+    }
+
+    fn context(&self, now: Option<Time>) -> Context<'_> {
+        let State { memory, cluster, liveness, ledger, archive, .. } = &self.state;
         let window = (self.settings.since, self.settings.until);
-        diagnosis::diagnose(&Context::new(&self.catalogue, memory, cluster, now, window), include)
+        let mut context = Context::new(&self.catalogue, memory, cluster, liveness, now, window);
+        context.concluded = archive.horizon.map(|horizon| (horizon, ledger.groups()));
+        context
     }
 
     fn assess(

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regionwatch_patterns::{Severity, Time};
+use regionwatch_patterns::Severity;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::Diagnosed;
+use crate::records::{Records, Stored, decode};
 use crate::report::{Acknowledgement, Death, Incident, IncidentState};
 
 const MAX_MERGED: usize = 2000;
@@ -105,14 +106,13 @@ impl Ledger {
     }
 
     /// `id` may be the start of an id, or that of an incident which has been merged.
-    pub fn acknowledge(&mut self, id: &str, by: &str, time: Time) -> Result<(), String> {
+    pub fn acknowledge(&mut self, id: &str, by: Acknowledgement) -> Result<(), String> {
         let mut named = self.entries.iter_mut().filter(|(own, entry)| {
             id.len() >= 4 && own.starts_with(id) || entry.merged.iter().any(|merged| merged == id)
         });
         match (named.next(), named.next()) {
             (Some((_, entry)), None) => {
-                entry.acknowledged =
-                    Some((Acknowledgement { by: by.to_owned(), time }, entry.gravity));
+                entry.acknowledged = Some((by, entry.gravity));
                 entry.acknowledged_deaths = Some(entry.deaths.clone());
                 Ok(())
             }
@@ -123,6 +123,14 @@ impl Ledger {
         }
     }
 
+    pub fn groups_of(&self, id: &str) -> &[u64] {
+        self.entries.get(id).map_or(&[], |entry| &entry.groups)
+    }
+
+    pub fn remove(&mut self, id: &str) {
+        self.entries.remove(id);
+    }
+
     /// The groups of all incidents.
     pub fn groups(&self) -> BTreeSet<u64> {
         self.entries.values().flat_map(|entry| &entry.groups).copied().collect()
@@ -131,5 +139,21 @@ impl Ledger {
     /// The groups of open incidents, which must not be forgotten however old they are.
     pub fn open_groups(&self) -> BTreeSet<u64> {
         self.entries.values().filter(|entry| entry.open).flat_map(|e| e.groups.clone()).collect()
+    }
+}
+
+impl Stored for Ledger {
+    fn save(&self, records: &mut dyn Records) {
+        records.put("incidents-opened", "", &self.opened);
+        self.entries.iter().for_each(|(id, entry)| records.put("incident", id, entry));
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "incidents-opened" => self.opened = decode(json)?,
+            "incident" => drop(self.entries.insert(key.to_owned(), decode(json)?)),
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }

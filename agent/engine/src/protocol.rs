@@ -3,7 +3,7 @@
 use regionwatch_patterns::{Daemon, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Agent, Balance, Report, ServerDetail, Silence};
+use crate::report::{Agent, Balance, Incident, Report, ServerDetail, Silence};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "kebab-case")]
@@ -23,6 +23,16 @@ pub enum Request {
     Acknowledge {
         incident: String,
         by: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        comment: String,
+    },
+    /// Past incidents that ended since then, the latest first, without their timelines.
+    History {
+        since: Option<Time>,
+    },
+    /// One incident in full, however old. Its id may be cut short.
+    Incident {
+        id: String,
     },
     /// The agent chooses the id.
     Silence(Silence),
@@ -52,6 +62,7 @@ pub enum Response {
         script: String,
     },
     Logs(LogPage),
+    Incidents(Vec<Incident>),
     /// A change was made; the text says which, for a person.
     Done(String),
     /// The request could not be met; the text says why.

@@ -1,4 +1,4 @@
-//! The built-in thresholds for load and placement, from `thresholds.toml`.
+//! The built-in thresholds for load, placement and liveness, from `thresholds.toml`.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,7 +11,19 @@ pub static THRESHOLDS: LazyLock<Thresholds> = LazyLock::new(|| {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct Liveness {
+    #[serde(with = "humantime_serde")]
+    pub vital: Duration,
+    #[serde(with = "humantime_serde")]
+    pub other: Duration,
+    #[serde(with = "humantime_serde")]
+    pub leaderless: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Thresholds {
+    pub liveness: Liveness,
     #[serde(with = "humantime_serde")]
     pub sick_for: Duration,
     #[serde(with = "humantime_serde")]

@@ -19,6 +19,7 @@ pub mod text;
 use std::time::SystemTime;
 
 use regionwatch_patterns::Time;
+pub use sink::Pulled;
 
 pub fn now() -> Time {
     Time::from(SystemTime::now())

@@ -5,6 +5,7 @@
 pub mod hbase;
 pub mod hook;
 pub mod smtp;
+pub mod stack;
 
 pub mod agent;
 

@@ -1,5 +1,6 @@
 //! Holds each built-in signature to the code that its `source` names.
 
+mod exits;
 mod fixed_text;
 mod sources;
 

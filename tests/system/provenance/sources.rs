@@ -1,13 +1,14 @@
 //! Apache's source jars, fetched through Maven and unpacked once into the user's cache.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
+use walkdir::WalkDir;
 
 use crate::hbase::{jars, output_of};
 
@@ -42,6 +43,8 @@ impl Sources {
             Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/provenance/releases.toml");
         let Releases { release: releases } =
             toml::from_str(&fs::read_to_string(&list).unwrap()).unwrap();
+        let lock = File::create(jars::cache().join("sources.lock")).unwrap();
+        lock.lock().unwrap();
         let folder = jars::cached("sources", &[list], |into| {
             let pom = into.join("pom.xml");
             fs::write(&pom, pom_for(&releases)).unwrap();
@@ -61,15 +64,31 @@ impl Sources {
 
     /// A class's code, with its strings as they are logged. None if that line has no such class.
     pub fn code(&self, class: &str, (major, minor): Line) -> Option<String> {
-        static COMMENT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?m)^\s*(?://|/?\*).*").unwrap());
-        static JOINT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""\s*\+\s*""#).unwrap());
         let outer = class.split('$').next()?.replace('.', "/");
         let path = format!("{}/{major}.{minor}/{outer}.java", group_of(class));
-        let code = fs::read(self.folder.join(path)).ok()?;
-        let code = COMMENT.replace_all(&String::from_utf8_lossy(&code), "").into_owned();
-        Some(JOINT.replace_all(&code, "").replace("\\\"", "\"").replace("\\'", "'"))
+        Some(read(&self.folder.join(path))?.replace("\\\"", "\"").replace("\\'", "'"))
     }
+
+    /// The name and code of each class in every line, if its text holds one of `words`.
+    pub fn classes_with(&self, words: &Regex) -> Vec<(String, String)> {
+        let files = WalkDir::new(&self.folder).sort_by_file_name().into_iter().flatten();
+        let class = |path: &Path| {
+            let name = path.strip_prefix(&self.folder).ok()?.to_str()?.strip_suffix(".java")?;
+            let name = name.splitn(3, '/').nth(2)?.replace('/', ".");
+            words.is_match(&fs::read_to_string(path).ok()?).then(|| Some((name, read(path)?)))?
+        };
+        files.filter_map(|file| class(file.path())).collect()
+    }
+}
+
+/// Without comments, and with each string in one piece.
+fn read(path: &Path) -> Option<String> {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^\s*(?://|/?\*).*").unwrap());
+    static JOINT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""\s*\+\s*""#).unwrap());
+    let code = fs::read(path).ok()?;
+    let code = COMMENT.replace_all(&String::from_utf8_lossy(&code), "").into_owned();
+    Some(JOINT.replace_all(&code, "").into_owned())
 }
 
 fn group_of(class: &str) -> &str {

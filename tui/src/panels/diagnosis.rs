@@ -81,12 +81,11 @@ impl<'a> Document<'a> {
         );
         self.rows.extend(hanging("  ".into(), &facts.join(" · "), MUTED, self.width));
 
+        let recurrence = incident.recurrence.iter();
+        self.rows.extend(recurrence.flat_map(|it| hanging("  ".into(), it, MUTED, self.width)));
+
         let acknowledged = incident.acknowledged.iter().map(|acknowledged| {
-            format!(
-                "Acknowledged by {} at {}",
-                acknowledged.by,
-                model.when(Some(acknowledged.time))
-            )
+            format!("Acknowledged at {} by {acknowledged}", model.when(Some(acknowledged.time)))
         });
         let silences = model.report.agent.iter().flat_map(|agent| &agent.silences);
         let silenced = silences

@@ -11,3 +11,4 @@ pub mod log_filter;
 pub mod log_rows;
 pub mod respond;
 pub mod server;
+pub mod stack;

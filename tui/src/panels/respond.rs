@@ -38,7 +38,11 @@ fn acknowledge(incident: &Incident, model: &Model) -> Action {
     if !incident.is_open() {
         return Action::done("It is resolved, and sends no more reminders.");
     }
-    let request = Request::Acknowledge { incident: incident.id.clone(), by: model.user.clone() };
+    let request = Request::Acknowledge {
+        incident: incident.id.clone(),
+        by: model.user.clone(),
+        comment: String::new(),
+    };
     let yes = format!("Acknowledge as {}, and stop the reminders", model.user);
     let choices = vec![choice(yes, Action::Send(request)), choice("Cancel", Action::Stay)];
     Action::Ask(Dialog::pick("Acknowledge", choices).about(&incident.title))

@@ -6,7 +6,7 @@ use ratatui::layout::{Layout, Rect};
 use regionwatch_engine::report::Incident;
 
 use super::{View, WIDE};
-use crate::action::{Action, Setting};
+use crate::action::{Action, Page, Setting};
 use crate::chrome::Hint;
 use crate::cursor::Cursor;
 use crate::key::Key;
@@ -67,6 +67,7 @@ impl View for Incidents {
             Key::Char('/') => {
                 return Some(Action::search(&self.search, "title, host, family or severity"));
             }
+            Key::Char('H') if !model.at_rest() => return Some(Action::Open(Page::History)),
             Key::Char('o') => self.only_open = !self.only_open,
             Key::Esc if self.only_open || !self.search.is_empty() => {
                 (self.only_open, self.search) = (false, String::new());
@@ -77,12 +78,14 @@ impl View for Incidents {
     }
 
     fn hints(&self, model: &Model) -> Vec<Hint> {
+        let history = (!model.at_rest()).then_some(("H", "history"));
         if has_none(model) {
-            return vec![("Tab", "views")];
+            return history.into_iter().chain([("Tab", "views")]).collect();
         }
         let mut hints = vec![("Enter", "open"), ("/", "search")];
         hints.extend(respond::hints(model));
-        hints.extend([("o", if self.only_open { "all" } else { "only open" }), ("Tab", "views")]);
+        hints.push(("o", if self.only_open { "all" } else { "only open" }));
+        hints.extend(history.into_iter().chain([("Tab", "views")]));
         hints
     }
 

@@ -2,12 +2,14 @@
 
 mod agent;
 mod balance;
+mod history;
 mod incident;
 mod incidents;
 mod logs;
 mod overview;
 mod server;
 mod servers;
+mod stack;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -20,24 +22,26 @@ use crate::key::Key;
 use crate::model::Model;
 use crate::{Answer, Options};
 
-pub const TAB_NAMES: [&str; 5] = ["Overview", "Incidents", "Servers", "Balance", "Logs"];
+pub const TAB_NAMES: [&str; 6] = ["Overview", "Incidents", "Servers", "Balance", "Logs", "Stack"];
 
 /// From this width, panels stand side by side.
 const WIDE: u16 = 140;
 
-pub fn tabs(options: &Options) -> [Box<dyn View>; 5] {
+pub fn tabs(options: &Options) -> [Box<dyn View>; 6] {
     [
         Box::<overview::Overview>::default(),
         Box::<incidents::Incidents>::default(),
         Box::<servers::Servers>::default(),
         Box::<balance::Plan>::default(),
         Box::new(logs::Logs::tail(options, Filter::default())),
+        Box::<stack::Stack>::default(),
     ]
 }
 
 pub fn open(page: Page, options: &Options) -> Box<dyn View> {
     match page {
         Page::Agent => Box::<agent::AgentPage>::default(),
+        Page::History => Box::<history::History>::default(),
         Page::Incident(id) => Box::new(incident::IncidentPage::new(id)),
         Page::Server(name) => Box::new(server::ServerPage::new(name)),
         Page::HostLogs(host) => {

@@ -11,7 +11,9 @@ use crate::chrome::Hint;
 use crate::cursor::Cursor;
 use crate::key::{Key, Motion};
 use crate::model::Model;
-use crate::panels::{activity, agent, balance, diagnosis, findings, grid, incidents, respond};
+use crate::panels::{
+    activity, agent, balance, diagnosis, findings, grid, incidents, respond, stack,
+};
 use crate::text;
 
 /// Until a key selects an incident, none is selected and the worst is the one explained.
@@ -93,7 +95,16 @@ impl Overview {
 }
 
 impl View for Overview {
-    fn draw(&mut self, buffer: &mut Buffer, area: Rect, model: &Model) {
+    fn draw(&mut self, buffer: &mut Buffer, mut area: Rect, model: &Model) {
+        if model.report.processes.iter().any(|process| process.polled) {
+            text::put(
+                buffer,
+                area.inner(Margin::new(1, 0)),
+                0,
+                &stack::summary(&model.report.processes),
+            );
+            area = text::below(area, 1);
+        }
         let list: Vec<&Incident> = model.report.incidents.iter().collect();
         match area.width >= WIDE && area.height >= 27 {
             true => self.draw_wide(buffer, area, &list, model),

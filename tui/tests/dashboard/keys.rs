@@ -90,7 +90,10 @@ fn the_incident_named_in_the_dialog_is_the_one_acknowledged() {
     ui.press("a").shows("Acknowledge as sam");
     ui.report.incidents.insert(0, cluster::abort("newer", 5));
     ui.exchange().press(ENTER);
-    assert_eq!(ui.asked, [Request::Acknowledge { incident: "a1".into(), by: "sam".into() }]);
+    assert_eq!(
+        ui.asked,
+        [Request::Acknowledge { incident: "a1".into(), by: "sam".into(), comment: String::new() }]
+    );
 
     let request = ui.asked[0].clone();
     ui.app.answer(&request, Err("the read token cannot acknowledge".into()));

@@ -17,6 +17,7 @@ use std::time::Duration;
 use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Records, Stored, decode, decode_into};
 use crate::report::{Incident, Report, Step};
 pub use notification::{Announcement, Downtime, Kind, Notice, Notification};
 pub use policy::{Destination, Filter, Policy, Timing};
@@ -49,10 +50,33 @@ pub struct Alerter {
 }
 
 /// An incident that is sent to no further destination, unless it gets new evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 struct Skipped {
     last_evidence: Option<Time>,
     even_if_open: bool,
+}
+
+impl Stored for Alerter {
+    fn save(&self, records: &mut dyn Records) {
+        self.silences.save(records);
+        records.put("alerter", "", &(self.alive, self.history_before, self.hold_until));
+        records.put_map("skipped", self.skipped.iter());
+        self.receivers.iter().for_each(|(name, receiver)| receiver.save(name, records));
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "alerter" => (self.alive, self.history_before, self.hold_until) = decode(json)?,
+            "skipped" => decode_into(&mut self.skipped, json)?,
+            "pending" => self.receivers.entry(key.to_owned()).or_default().load(None, json)?,
+            "sent" => {
+                let (id, name) = key.split_once(' ').ok_or("its key names no destination")?;
+                self.receivers.entry(name.to_owned()).or_default().load(Some(id), json)?;
+            }
+            _ => return self.silences.load(kind, key, json),
+        }
+        Ok(true)
+    }
 }
 
 impl Alerter {

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::log_entry::{LogEntry, MOST_THREADS, add_new};
 use super::{Destination, Downtime, Kind, Notice, Notification, Policy, Timing, forget_oldest};
+use crate::records::{Records, decode};
 use crate::report::Incident;
 
 /// This many new incidents, together or within one update interval, are a storm.
@@ -56,6 +57,20 @@ struct Page {
 }
 
 impl Receiver {
+    pub fn save(&self, name: &str, records: &mut dyn Records) {
+        records.put("pending", name, &(&self.waiting, &self.pages, &self.downtime));
+        self.log.iter().for_each(|(id, entry)| records.put("sent", &format!("{id} {name}"), entry));
+    }
+
+    /// Takes a record of what was `sent` of an incident or, without one, of what is `pending`.
+    pub fn load(&mut self, incident: Option<&str>, json: &str) -> Result<(), String> {
+        match incident {
+            Some(id) => drop(self.log.insert(id.to_owned(), decode(json)?)),
+            None => (self.waiting, self.pages, self.downtime) = decode(json)?,
+        }
+        Ok(())
+    }
+
     pub fn missed(&mut self, downtime: Downtime) {
         let from = self.downtime.map_or(downtime.from, |earlier| earlier.from);
         self.downtime = Some(Downtime { from, ..downtime });

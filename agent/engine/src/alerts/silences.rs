@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids;
 use super::policy::amounts_to;
+use crate::records::{Records, Stored, decode};
 use crate::report::{Incident, Silence};
 
 const MOST: usize = 1000;
@@ -88,6 +89,25 @@ impl Silences {
             let (first, others) = incident.servers.split_first()?;
             naming(first).filter(|_| others.iter().all(|server| naming(server).is_some()))
         })
+    }
+}
+
+impl Stored for Silences {
+    fn save(&self, records: &mut dyn Records) {
+        records.put("silences-issued", "", &self.issued);
+        self.list.iter().for_each(|silence| records.put("silence", &silence.id, silence));
+    }
+
+    fn load(&mut self, kind: &str, _: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "silences-issued" => self.issued = decode(json)?,
+            "silence" => {
+                self.list.push(decode(json)?);
+                self.list.sort_by(|a, b| (a.id.len(), &a.id).cmp(&(b.id.len(), &b.id)));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

@@ -143,8 +143,8 @@ impl<'a> GroupPlan<'a> {
             table: placed.table,
             from: placed.server,
             to: self.members[step.to as usize].id,
-            size_kib: placed.region.figures.and_then(|figures| figures.size_kib),
-            locality: placed.region.figures.and_then(|figures| figures.locality),
+            size_kib: placed.region.figures().and_then(|figures| figures.size_kib),
+            locality: placed.region.figures().and_then(|figures| figures.locality),
         };
         // In batches of one short loop for each look-up, so that the cache misses overlap.
         self.steps.chunks(1024).flat_map(move |steps| {
@@ -228,7 +228,7 @@ fn items(members: &[Member], placement: &Placement) -> (Vec<u32>, Vec<Item>) {
             // `/jmx` tells that a region is a replica, but not of which.
             unpaired[table as usize] |= region.range.is_none();
         }
-        let figures = region.figures.unwrap_or_default();
+        let figures = region.figures().unwrap_or_default();
         regions.push(at);
         items.push(Item {
             node,

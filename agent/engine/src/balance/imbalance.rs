@@ -38,6 +38,7 @@ pub fn conditions(judge: &Judge, group: &GroupPlan) -> Vec<Condition> {
         fields: Fields::default().with("lasted", spoken(placement.now.since(began))),
         source: SOURCE.into(),
         text: judge.spread(group),
+        ..Condition::default()
     };
     let overloaded = |at: usize, alerts: bool| {
         let Member { name, regions, target, .. } = group.members[at];
@@ -102,7 +103,7 @@ pub fn earlier_overloads<'a>(
     if times.iter().all(Option::is_none) {
         return Vec::new();
     }
-    let held = placement.held_at(&times);
+    let (held, losses) = (placement.held_at(&times), cluster.losses());
     let orphans = lost.iter().map(|member| placement.servers[member.id as usize].orphans);
     let total: u64 = members.iter().map(|member| member.regions).chain(orphans).sum();
 
@@ -124,7 +125,7 @@ pub fn earlier_overloads<'a>(
         let share = divide(total, &weights, |_| None)[0];
         let regions = match placement.servers[member.id as usize].live {
             true => held[member.id as usize],
-            false => cluster.regions_when_lost(member.name)? as u64,
+            false => losses.regions(member.name)? as u64,
         };
         let (name, target) = (member.name, share.exact().round());
         (regions > share.band(judge.settings.slop).1).then(|| Condition {
@@ -138,6 +139,7 @@ pub fn earlier_overloads<'a>(
             text: format!(
                 "{name} held {regions} regions for a share of {target} when its trouble began."
             ),
+            ..Condition::default()
         })
     };
     let found: Vec<_> = members.iter().chain(&lost).map(|m| (m.trouble, overload(m))).collect();

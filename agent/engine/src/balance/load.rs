@@ -189,7 +189,7 @@ impl<'a> Loads<'a> {
     fn busy_single_regions(&self) -> Vec<Condition> {
         let judge = |placed: &&Placed| {
             let table = placed.table.filter(|&table| self.measured.is_single(table))?;
-            let rate = f64::from(placed.region.figures?.requests_per_second?);
+            let rate = f64::from(placed.region.figures()?.requests_per_second?);
             (self.complete && rate >= THRESHOLDS.single_region_table.requests_per_second).then(
                 || {
                     let name = self.placement.cluster.tables.name(table);

@@ -52,9 +52,9 @@ impl Measured {
             if let Some(table) = placed.table {
                 let (all, empty) = &mut sums.tables[table as usize];
                 *all += 1;
-                *empty += u64::from(placed.region.figures.is_some_and(|figures| figures.empty));
+                *empty += u64::from(placed.region.figures().is_some_and(|figures| figures.empty));
             }
-            let Some(figures) = &placed.region.figures else { continue };
+            let Some(figures) = &placed.region.figures() else { continue };
             sums.regions += 1;
             sums.has_rates |= figures.requests_per_second.is_some();
             sums.rates.add(placed.id, figures.requests_per_second.unwrap_or(0.0).into());

@@ -81,12 +81,12 @@ pub fn detail(cluster: &Cluster, name: &str) -> Option<ServerDetail> {
     let flushed = |placed: &Placed| Some(cluster.bursts.get(placed.id)?.flushed_bytes);
     let mut own: Vec<&Placed> = placement.regions.iter().filter(|p| p.server == id).collect();
     own.sort_by_cached_key(|placed| {
-        let figures = placed.region.figures.unwrap_or_default();
+        let figures = placed.region.figures().unwrap_or_default();
         let rate = figures.requests_per_second.map(f32::to_bits);
         Reverse((rate, flushed(placed), figures.requests))
     });
     let describe = |placed: &Placed| {
-        let figures = placed.region.figures;
+        let figures = placed.region.figures();
         RegionLoad {
             region: placed.id.to_string(),
             table: placement.table_of(placed).map(str::to_owned),

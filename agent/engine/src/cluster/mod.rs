@@ -4,6 +4,7 @@
 
 mod balancer;
 mod history;
+mod losses;
 mod moves;
 mod names;
 mod observe;
@@ -12,6 +13,7 @@ pub mod read;
 mod region;
 mod server;
 mod snapshot;
+mod stored;
 mod table;
 mod writes;
 
@@ -22,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use balancer::{Balancer, Refusal};
 use history::History;
+pub use losses::Losses;
 pub use names::{RegionId, RegionName, ServerName};
 pub(crate) use region::Region;
 use region::{Assignment, Transition};
@@ -82,30 +85,6 @@ impl Cluster {
         Some(self.servers.name(stay.server))
     }
 
-    /// Whether a server's regions were moved away before it went, as a graceful stop does.
-    pub fn was_drained(&self, server: &str) -> bool {
-        let Some(id) = self.servers.find(server) else { return false };
-        let record = &self.servers[id];
-        let Some(gone) = record.gone else { return false };
-        let just_before = |time: Time| time <= gone && gone.since(time) <= server::DRAIN_WINDOW;
-        let left = self.regions.values().filter_map(|region| region.left(id));
-        let shed = left.chain(record.shed).any(just_before);
-        let emptied_by_hand = record.unloaded.is_some_and(just_before);
-        let count_is_whole = record.told_regions.is_some() || self.is_logged_from_start(id);
-        self.held_when_lost(id, gone) == 0 && (emptied_by_hand || (shed && count_is_whole))
-    }
-
-    /// How many regions a server held when it went, where that is known.
-    pub fn regions_when_lost(&self, server: &str) -> Option<usize> {
-        let id = self.servers.find(server)?;
-        let record = &self.servers[id];
-        let gone = record.gone?;
-        let known = record.told_regions.is_some()
-            || record.listed.is_some()
-            || self.is_logged_from_start(id);
-        known.then(|| self.held_when_lost(id, gone))
-    }
-
     /// Whether a server was last seen before the cluster started afresh, so nobody recovers it.
     pub fn is_of_an_earlier_cluster(&self, server: ServerId) -> bool {
         let (seen, cold_start) = (self.servers[server].seen, self.history.last_cold_start());
@@ -115,21 +94,6 @@ impl Cluster {
     /// The table of a region, given by its encoded or full name.
     pub fn table_of(&self, region: &str) -> Option<&str> {
         Some(self.tables.name(self.regions.get(&RegionName::parse(region)?.id)?.table?))
-    }
-
-    /// The tables that had regions on a server when it went.
-    pub fn tables_when_lost(&self, server: &str) -> impl Iterator<Item = &str> {
-        let lost = self.servers.find(server).and_then(|id| Some((id, self.servers[id].gone?)));
-        let held = lost.into_iter().flat_map(move |(id, gone)| {
-            self.regions.values().filter(move |region| region.was_on(id, gone))
-        });
-        held.filter_map(|region| Some(self.tables.name(region.table?)))
-    }
-
-    fn held_when_lost(&self, id: ServerId, gone: Time) -> usize {
-        let record = &self.servers[id];
-        let held = || self.regions.values().filter(|region| region.was_on(id, gone)).count();
-        record.told_regions.unwrap_or_else(|| held() + record.orphans_moved_on)
     }
 
     /// Drops closed regions and lost servers that nothing has mentioned since `time`.

@@ -161,7 +161,7 @@ impl Cluster {
     }
 
     /// For each server, whether a region has left it that the logs never saw arrive.
-    fn doubted(&self) -> Vec<bool> {
+    pub(super) fn doubted(&self) -> Vec<bool> {
         let mut doubted = vec![false; self.servers.len()];
         let full_view = self.history.last_full_view();
         for stay in self.untracked.values().filter(|stay| Some(stay.since) >= full_view) {
@@ -170,12 +170,8 @@ impl Cluster {
         doubted
     }
 
-    pub(super) fn is_logged_from_start(&self, id: ServerId) -> bool {
-        self.is_born(id) && !self.doubted()[id as usize]
-    }
-
     /// Whether the logs cover a server from a moment at which its regions were known.
-    fn is_born(&self, id: ServerId) -> bool {
+    pub(super) fn is_born(&self, id: ServerId) -> bool {
         let server = &self.servers[id];
         let Some((first_seen, last_seen)) = server.seen else { return false };
         if server.logged_start || self.history.last_full_view().is_some_and(|at| at <= last_seen) {

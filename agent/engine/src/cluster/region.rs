@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::table::{Registry, Table};
 use super::{ServerId, TableId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Assignment {
     pub since: Time,
     pub server: ServerId,
@@ -19,7 +19,7 @@ pub struct Assignment {
 impl Assignment {
     /// Follows a renumbering of the servers. False if its server was dropped.
     pub fn renumber(&mut self, servers: &[Option<ServerId>]) -> bool {
-        servers[self.server as usize].map(|id| self.server = id).is_some()
+        servers.get(self.server as usize).copied().flatten().map(|id| self.server = id).is_some()
     }
 }
 
@@ -31,7 +31,7 @@ struct Close {
 }
 
 /// A region that the master has begun to open or close.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct Transition {
     pub since: Time,
     pub last: Time,
@@ -66,10 +66,15 @@ pub struct Region {
     /// Where it was before `opened`.
     pub previous: Option<ServerId>,
     closed: Option<Close>,
-    pub figures: Option<Figures>,
+    /// Boxed, since only polled regions have any.
+    pub(super) figures: Option<Box<Figures>>,
 }
 
 impl Region {
+    pub fn figures(&self) -> Option<Figures> {
+        self.figures.as_deref().copied()
+    }
+
     /// Records an open. If that pushes an earlier move out of memory, returns the server that the
     /// region left then, and when it had arrived at the next.
     pub fn open(&mut self, stay: Assignment) -> Option<Assignment> {
@@ -154,8 +159,8 @@ impl Region {
     }
 
     pub fn renumber(&mut self, servers: &[Option<ServerId>], tables: &[Option<TableId>]) {
-        let renumbered = |id: ServerId| servers[id as usize];
-        self.table = self.table.and_then(|id| tables[id as usize]);
+        let renumbered = |id: ServerId| *servers.get(id as usize)?;
+        self.table = self.table.and_then(|id| *tables.get(id as usize)?);
         self.previous = self.previous.and_then(renumbered);
         self.opened.take_if(|stay| !stay.renumber(servers));
         self.closed = self.closed.and_then(|close| match close.server {
@@ -178,13 +183,24 @@ type Row = (
 const REPLICA: u8 = 1;
 const INFERRED: u8 = 2;
 
-impl Serialize for Region {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl Region {
+    fn row(&self) -> Row {
         let flags = u8::from(self.replica) * REPLICA + u8::from(self.inferred) * INFERRED;
         let opened = self.opened.map(|stay| (stay.since.0, stay.server));
         let closed = self.closed.map(|close| (close.time.0, close.server));
-        let row: Row = (self.table, self.range, flags, opened, self.previous, closed);
-        row.serialize(serializer)
+        (self.table, self.range, flags, opened, self.previous, closed)
+    }
+}
+
+impl std::hash::Hash for Region {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.row().hash(state);
+    }
+}
+
+impl Serialize for Region {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.row().serialize(serializer)
     }
 }
 

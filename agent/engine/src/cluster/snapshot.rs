@@ -231,8 +231,8 @@ impl Cluster {
             let Some(region) = self.region_mut(&listed.name) else { continue };
             let here = region.opened.is_some_and(|stay| stay.server == id && !region.inferred);
             let stayed = here && region.closed_at().is_none();
-            let before = region.figures.zip(elapsed).filter(|_| stayed);
-            region.figures = Some(listed.figures(before));
+            let before = region.figures().zip(elapsed).filter(|_| stayed);
+            region.figures = Some(Box::new(listed.figures(before)));
             let last_change = region.last_change();
             let table = region.table;
             let dropped = table.and_then(|table| self.tables[table].closed);
@@ -260,7 +260,8 @@ impl Cluster {
                 region.close(moment.settled(), None);
                 self.changed = self.changed.max(moment.settled());
             } else if let Some(table) = region.table
-                && let Some(rate) = region.figures.and_then(|figures| figures.writes_per_second)
+                && let Some(rate) =
+                    region.figures.as_ref().and_then(|figures| figures.writes_per_second)
             {
                 let (total, most, leader) = writes.entry(table).or_insert((0.0, 0.0, *id));
                 *total += rate;

@@ -43,6 +43,18 @@ impl<T: Default> Registry<T> {
         id
     }
 
+    /// Puts a record at its number. Those before it that are still missing have no name.
+    pub fn set(&mut self, id: usize, name: &str, record: T) {
+        self.records.resize_with(self.records.len().max(id + 1), || ("".into(), T::default()));
+        self.records[id] = (name.into(), record);
+    }
+
+    /// Drops the gaps that [`Registry::set`] has left, as [`Registry::retain`] does.
+    pub fn retain_named(&mut self) -> Vec<Option<u32>> {
+        let is_named = Vec::from_iter(self.records.iter().map(|(name, _)| !name.is_empty()));
+        self.retain(|id| is_named[id as usize])
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u32, &str, &T)> {
         (0..).zip(&self.records).map(|(id, (name, record))| (id, &**name, record))
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const GAP: Duration = Duration::from_mins(30);
 
 /// A region's latest run of writes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub struct Burst {
     pub first: Time,
     pub last: Time,

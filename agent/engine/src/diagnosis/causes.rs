@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use regionwatch_patterns::{Confidence, Join, Severity, Time};
+use regionwatch_patterns::{Confidence, Join, Severity, Time, Trait};
 
 use super::context::{CLOCK_SLACK, Context};
 use super::dependence::{self, Absence};
@@ -69,20 +69,21 @@ fn is_only_a_suspect(symptom: &Symptom) -> bool {
 
 /// A warning that would be ignored alone matters once another record shows that it did harm.
 fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &Context) -> bool {
-    // What a daemon waits for while it starts has done no harm, if it then comes up.
-    let came_up_after = |it: &Symptom| {
-        let ready = it.process.instance.and_then(|own| context.instance(own).ready);
-        ready.zip(it.span).is_some_and(|(ready, (_, last))| last <= ready)
-    };
     let counts = |it: &Symptom| {
         !it.is_unknown()
             && it.group.severity > Severity::Info
             && !it.signature.incident.never
             && !it.suppressed
-            && !came_up_after(it)
+            && came_up_after(it, context).is_none()
     };
     let are_two_facts = join != Join::Record && cause.family() != effect.family();
     are_two_facts && counts(cause) && counts(effect) && cause.group.hold.is_none()
+}
+
+/// What a daemon waits for while it starts has done no harm, if it then comes up. Gives when it did.
+fn came_up_after(symptom: &Symptom, context: &Context) -> Option<Time> {
+    let (ready, (_, last)) = context.instance(symptom.process.instance?).ready.zip(symptom.span)?;
+    (last <= ready).then_some(ready)
 }
 
 fn ranked_choices(
@@ -107,8 +108,13 @@ fn ranked_choices(
             let rank = (ground, !in_order, join != Join::Record, strength, join, gap);
             own.push((rank, at, Cause { index, confidence, join }));
         };
-        let goes_on =
-            |it: &usize| over[*it].is_none_or(|over| effect.began() <= Some(over + CLOCK_SLACK));
+        let goes_on = |it: &usize| {
+            let waited = symptoms[*it]
+                .has(Trait::DuringStart)
+                .then(|| came_up_after(&symptoms[*it], context));
+            over[*it].is_none_or(|over| effect.began() <= Some(over + CLOCK_SLACK))
+                && waited.flatten().is_none_or(|ready| effect.began() <= Some(ready))
+        };
         for other in index.near(at, reach).into_iter().filter(goes_on) {
             if effect.suspect == Some(symptoms[other].group.key) {
                 offer(other, Ground::Suspicion, (Join::Server, Confidence::Medium), true);

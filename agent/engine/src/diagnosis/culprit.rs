@@ -65,13 +65,22 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
     let (began, noticed) = root.span?;
     let mut neighbours = context.instances().on_machine(machine);
     let lives_on = root.is_silent_end()
-        && neighbours
-            .any(|(_, it)| it.covers(began) && it.last_record() > Some(noticed + CLOCK_SLACK / 2));
+        && neighbours.any(|(_, it)| {
+            let is_struck =
+                struck.iter().any(|(role, ..)| *role == it.role) && root.group.is_polled();
+            !is_struck && it.covers(began) && it.last_record() > Some(noticed + CLOCK_SLACK / 2)
+        })
+        || ranking
+            .members
+            .iter()
+            .filter(is_alike)
+            .any(|it| it.group.fields.get("host_answers").is_some());
     // The kernel answers for a process that is killed or frozen.
     let host = root.process.host();
     let calls = || ranking.members.iter().filter(|it| it.names(&host));
     let is_unreachable = root.is_silent_end()
-        && calls().any(|it| it.has(Trait::Unreachable))
+        && (calls().chain(ranking.members.iter().filter(is_alike)))
+            .any(|it| it.has(Trait::Unreachable))
         && !calls().any(|it| it.exception.is_some_and(|it| it.contains("refused")));
     ((struck.len() > 1 || is_unreachable) && !lives_on)
         .then(|| Blame { process: host.clone(), ground: Ground::Daemons(struck.len()) })

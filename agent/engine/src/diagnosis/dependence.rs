@@ -69,7 +69,14 @@ fn is_aftermath(death: &Symptom, effect: &Symptom) -> bool {
 
 /// Whether `effect` is calls that failed against the process of `cause` while it had that trouble.
 fn troubles_callers(cause: &Symptom, effect: &Symptom) -> bool {
-    let is_own_trouble = cause.alarming && !cause.is_vague() && !cause.names(&effect.process);
+    // A warning that would be ignored alone will do, if the calls began to fail just as it came.
+    let is_prompt = cause.group.severity > Severity::Info
+        && cause.callees.is_empty()
+        && cause.began().zip(effect.began()).is_some_and(|(began, failed)| {
+            began.since(failed).max(failed.since(began)) <= THREAD_SLACK
+        });
+    let is_own_trouble =
+        (cause.alarming || is_prompt) && !cause.is_vague() && !cause.names(&effect.process);
     let is_meant = |callee: &&Callee| match cause.process.role {
         Daemon::Kernel => callee.process.shares_machine(&cause.process),
         role => callee.process.role == role && callee.process.is(&cause.process),
@@ -132,6 +139,16 @@ impl<'s, 'a> Absence<'s, 'a> {
         Some(Absence { index, symptom, role, from, until, unreplaced_until, is_only })
     }
 
+    /// A daemon that only a probe found gone may have aborted for want of this one, in words that
+    /// we have not read.
+    fn may_have_killed(&self, death: &Symptom) -> bool {
+        death.group.is_polled()
+            && death.family() == "server-down"
+            && death.process.role != self.role.name
+            && self.symptom.group.severity == Severity::Critical
+            && death.began() > Some(self.from + THREAD_SLACK)
+    }
+
     pub fn explains(&self, effect: &Symptom) -> Option<Tie> {
         let (absent, began) = (&self.symptom.process, effect.began());
         if effect.span.is_some_and(|(first, last)| {
@@ -177,7 +194,7 @@ impl<'s, 'a> Absence<'s, 'a> {
             && (self.role.effects.holds(effect.signature)
                 || effect.is_unknown()
                 || is_nameless_call)
-            && !effect.is_silent_end()
+            && (!effect.is_silent_end() || self.may_have_killed(effect))
             && (self.role.single
                 || effect.alarming
                 || effect.group.severity > Severity::Info && !effect.has(Trait::Symptom))

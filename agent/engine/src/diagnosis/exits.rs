@@ -56,7 +56,7 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     let mut told =
         BTreeSet::from_iter(symptoms.iter().filter(|it| it.is_last_words()).map(|it| it.file));
     let mut fatal = Vec::from_iter(symptoms.iter().filter(|it| {
-        it.level == Level::Fatal && it.process.instance.is_none() && it.process.role.is_server()
+        it.is_fatal_record() && it.process.instance.is_none() && it.process.role.is_server()
     }));
     fatal.sort_by_key(|symptom| symptom.order());
     fatal.retain(|symptom| told.insert(symptom.file));

@@ -23,7 +23,7 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> Fields {
         |name: &str, value: Option<String>| value.into_iter().for_each(|it| values.set(name, it));
 
     let dead = BTreeSet::from_iter(outage.deaths().filter_map(|death| death.process.name));
-    let regions: usize = dead.iter().filter_map(|it| context.cluster.regions_when_lost(it)).sum();
+    let regions: usize = dead.iter().filter_map(|it| context.losses().regions(it)).sum();
     set("lost_regions", (regions > 0 && !lost.are_all).then(|| regions.to_string()));
     set(
         "all_down",

@@ -37,6 +37,8 @@ pub fn lost_servers<'s, 'a>(outage: &Outage<'s, 'a>) -> Lost<'s, 'a> {
     let were_down_together = first_return.is_none() || last_death < first_return;
     let serving =
         servers.values().filter_map(|it| it.began()).min().and_then(|it| serving_at(it, outage));
+    let asked = outage.context.liveness.count(Daemon::RegionServer);
+    let serving = serving.max((asked > 0).then_some(asked));
     let are_all = were_down_together && serving.is_some_and(|serving| serving <= servers.len());
     Lost { servers: servers.into_values().collect(), are_all }
 }
@@ -71,10 +73,10 @@ pub fn of(outage: &Outage, lost: &Lost) -> Impact {
         || outage.members.iter().filter(|it| it.alarming || std::ptr::eq(**it, outage.root));
     let dead = BTreeSet::from_iter(outage.deaths().filter_map(|death| death.process.name));
     let named = BTreeSet::from_iter(struck().flat_map(|member| &member.group.regions));
-    let tables = (dead.iter().flat_map(|server| cluster.tables_when_lost(server)))
+    let tables = (dead.iter().flat_map(|server| outage.context.losses().tables(server)))
         .chain(named.iter().filter_map(|region| cluster.table_of(region)))
         .chain(struck().flat_map(|member| &member.group.tables).map(String::as_str));
-    let of_the_dead: usize = dead.iter().filter_map(|it| cluster.regions_when_lost(it)).sum();
+    let of_the_dead: usize = dead.iter().filter_map(|it| outage.context.losses().regions(it)).sum();
     let mut impact = Impact {
         tables: BTreeSet::from_iter(tables).into_iter().map(str::to_owned).collect(),
         regions: of_the_dead.max(named.len()) as u64,

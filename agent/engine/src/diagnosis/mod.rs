@@ -38,7 +38,7 @@ mod title;
 mod unknown;
 mod wording;
 
-use regionwatch_patterns::Severity;
+use regionwatch_patterns::{Severity, Time};
 
 pub use self::context::Context;
 use self::index::Index;
@@ -56,6 +56,8 @@ pub struct Diagnosis {
     pub incidents: Vec<Diagnosed>,
     pub concerns: Vec<Incident>,
     pub processes: Vec<Process>,
+    /// If the context asks for it: each group's key and finding.
+    pub items: Vec<(u64, Finding)>,
 }
 
 /// An incident, and what is needed to know it again in the next diagnosis.
@@ -100,13 +102,17 @@ pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> D
 
     // What a deliberate stop explains is still shown, as harmless.
     harmless.iter_mut().for_each(|symptom| symptom.shown_severity = Severity::Info);
-    harmless.extend(context.memory.groups.totals().filter_map(|it| Symptom::new(it, context)));
+    let totals =
+        Vec::from_iter(context.memory.groups.totals().filter_map(|it| Symptom::new(it, context)));
     let found = symptoms.iter().chain(&harmless).chain(&unknown.symptoms);
     let found = found.filter(|it| !it.group.is_unknown() || it.alarming || it.group.is_burst());
     let filed = unknown_causes.iter().flatten().chain(&leading);
     let filed = filed.filter(|it| !(it.is_unknown() && it.group.is_burst()));
+    let found = found.chain(filed);
+    let item = |it: &Symptom| Some((it.group.key, findings::sum([it].into_iter(), context).pop()?));
     Diagnosis {
-        findings: findings::sum(found.chain(filed), context),
+        items: found.clone().filter(|_| context.is_itemised).filter_map(item).collect(),
+        findings: findings::sum(found.chain(&totals), context),
         incidents: outages.iter().map(|outage| diagnosed(outage, &changes)).collect(),
         concerns,
         processes: states::of_processes(&symptoms, context),
@@ -114,8 +120,17 @@ pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> D
 }
 
 fn inferred<'a>(groups: &'a [FindingGroup], context: &'a Context) -> Vec<Symptom<'a>> {
-    let asked_for =
-        groups.iter().filter(|group| group.last.is_none() || group.last >= context.since);
+    // Starts and stops are remembered for longer than the findings that explained them.
+    let is_concluded =
+        |group: &FindingGroup| {
+            let last = group.last.or_else(|| Some(Time(group.fields.number("after")? as i64)));
+            context.concluded.as_ref().zip(last).is_some_and(|((horizon, open), last)| {
+                last < *horizon && !open.contains(&group.key)
+            })
+        };
+    let asked_for = groups
+        .iter()
+        .filter(|it| (it.last.is_none() || it.last >= context.since) && !is_concluded(it));
     asked_for.filter_map(|group| Symptom::new(group, context)).collect()
 }
 

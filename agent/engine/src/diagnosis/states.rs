@@ -22,7 +22,10 @@ impl States {
         let place = place.filter(|_| role.is_server())?;
         let there = self.0.entry((role, place.to_owned())).or_default();
         // A log that was rotated since the start does not give the port.
-        let known = there.iter().position(|it| it.port.zip(port).is_none_or(|(a, b)| a == b));
+        // Each probe is of a process of its own, though several of a role may share a host.
+        let is_it =
+            |it: &report::Process| !it.polled && it.port.zip(port).is_none_or(|(a, b)| a == b);
+        let known = there.iter().position(is_it);
         let at = known.unwrap_or_else(|| {
             let (role, host) = (role.as_str().into(), process.machine.as_deref().map(Into::into));
             there.push(report::Process { role, host, port, ..report::Process::default() });
@@ -71,6 +74,21 @@ pub fn of_processes(symptoms: &[Symptom], context: &Context) -> Vec<report::Proc
             let state = if is_frozen { ProcessState::Unresponsive } else { ProcessState::Dead };
             states.set(&death.process, (state, death.shown_start()));
         }
+    }
+    // Its own port knows better than any log, unless it has never answered.
+    for known in context.liveness.iter() {
+        let probe = &known.probe;
+        let machine = Some(context.topology.hosts.machine(&probe.host));
+        let process =
+            Process { role: probe.role, machine, port: Some(probe.port), ..Process::default() };
+        let Some(entry) = states.of(&process) else { continue };
+
+        let is_planned = entry.state == ProcessState::Stopped && probe.answer.is_failure();
+        if known.state() != ProcessState::Unknown && !is_planned {
+            let since = entry.since.filter(|_| entry.state == known.state());
+            (entry.state, entry.since) = (known.state(), since.or(Some(probe.since)));
+        }
+        (entry.polled, entry.note) = (true, probe.note.clone());
     }
     states.0.into_values().flatten().collect()
 }

@@ -15,6 +15,7 @@ use crate::topology::Process;
 
 /// A condition that was already true when first measured may explain what came this long before.
 const OPEN_START: Duration = Duration::from_secs(30 * 60);
+const PROBE_GAP: Duration = Duration::from_secs(5);
 /// A scheduler or a NameNode gives up on a worker after about this long.
 const EXPIRY: Duration = Duration::from_secs(11 * 60);
 
@@ -32,6 +33,8 @@ pub fn span_and_instance(
             Some(hold) if hold.open_start => first - OPEN_START,
             _ => first.min(logged - backdated.unwrap_or_default()),
         };
+        // A death is a moment, however long it is seen to last.
+        let last = if group.is_polled() && signature.has(Trait::Fatal) { began } else { last };
         return (Some((began, last)), instances.in_stream(&stream, first));
     }
     if let Some(index) = instance_of_out_file(group, signature, context) {
@@ -75,6 +78,9 @@ pub fn process<'a>(
     time: Option<Time>,
     context: &'a Context,
 ) -> Process<'a> {
+    if let Some(name) = group.about.as_deref().filter(|_| group.is_polled()) {
+        return polled(name, group, context);
+    }
     let mut writer = context.topology.writer(&group.origin, instance);
     writer.stream.take_if(|_| group.hold.is_some());
     let named = match group.about.as_deref() {
@@ -99,6 +105,18 @@ pub fn process<'a>(
         }
         Some(role) => Process { role, name: named.name.map(host_of), port: None, ..named },
     }
+}
+
+/// The daemon that was asked, with its log if that is read.
+fn polled<'a>(name: &'a str, group: &FindingGroup, context: &'a Context) -> Process<'a> {
+    let (machine, role) = (context.topology.hosts.machine(name), group.origin.daemon);
+    let port = port_of(name).filter(|_| is_server_name(name));
+    let named = port.and_then(|_| context.instances().of_server(name, &machine, group.first));
+    // One that has started again by the first failed probe is not the one that was missed.
+    let before = group.first.map(|first| first - PROBE_GAP);
+    let instance = named.or_else(|| context.instances().at(&machine, role, port, before));
+    let stream = instance.map(|index| Cow::from(context.instance(index).stream));
+    Process { name: Some(name), machine: Some(machine), role, port, stream, instance }
 }
 
 /// Whether region servers share its log.

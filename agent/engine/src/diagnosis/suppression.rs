@@ -16,6 +16,8 @@ pub const RETURN_GRACE: Duration = Duration::from_secs(3 * 60);
 pub const OWN_LOG_GRACE: Duration = Duration::from_secs(10);
 /// Daemons that are started together wait for each other this long.
 const START_GRACE: Duration = Duration::from_secs(5 * 60);
+/// A daemon that says it is ready still has regions to open, or reports to take.
+const SETTLING: Duration = Duration::from_secs(15);
 /// Others trip over a stopped daemon for this long, or until it is back.
 const STOP_GRACE: Duration = Duration::from_secs(10 * 60);
 
@@ -44,7 +46,9 @@ pub struct Suppression<'s, 'a> {
 
 /// Whether a planned stop of it leaves nothing in its log.
 pub fn stops_silently(instance: &Instance, context: &Context) -> bool {
-    !instance.logs_signals && context.role(instance.role).is_some_and(|role| role.stops_silently)
+    instance.has_unread_end()
+        || !instance.logs_signals
+            && context.role(instance.role).is_some_and(|role| role.stops_silently)
 }
 
 pub fn cluster_is_stopping(from: Time, to: Time, context: &Context) -> bool {
@@ -60,7 +64,9 @@ pub fn cluster_is_stopping(from: Time, to: Time, context: &Context) -> bool {
 impl<'s, 'a> Suppression<'s, 'a> {
     pub fn new(context: &'s Context<'a>, symptoms: &[Symptom]) -> Self {
         let mut deaths: Vec<Option<Time>> = vec![None; context.instances().all.len()];
-        for symptom in symptoms.iter().filter(|it| it.is_death() && !it.has(Trait::Departure)) {
+        let logged =
+            symptoms.iter().filter(|it| !it.has(Trait::Departure) && !it.group.is_polled());
+        for symptom in logged.filter(|it| it.is_death()) {
             if let (Some(instance), Some(time)) = (symptom.process.instance, symptom.began()) {
                 deaths[instance] = Some(deaths[instance].map_or(time, |other| other.min(time)));
             }
@@ -75,7 +81,9 @@ impl<'s, 'a> Suppression<'s, 'a> {
             let is_restart = stops_silently(own, context) && suppression.deaths[instance].is_none();
             let restarted = own.next.zip(own.last_record()).filter(|_| is_restart);
             let restarted = restarted.map(|(next, last)| last.max(next.time - RETURN_GRACE));
-            if let Some(from) = suppression.stopped_on_purpose(instance).or(restarted) {
+            let away = own.machine.as_deref().filter(|_| own.has_unread_end());
+            let away = away.and_then(|host| context.liveness.restarting_since(own.role, host));
+            if let Some(from) = suppression.stopped_on_purpose(instance).or(restarted).or(away) {
                 let next = context.instances().after(instance).next();
                 let back = next.and_then(|(_, next)| next.ready.or(next.started()));
                 let until = back
@@ -110,6 +118,8 @@ impl<'s, 'a> Suppression<'s, 'a> {
         let is_usual = |when| symptom.has(when) || symptom.is_unknown();
         if symptom.has(Trait::Departure) {
             self.of_departure(symptom)
+        } else if symptom.group.is_polled() {
+            self.is_planned_absence(symptom).then_some(Ground::Deliberate)
         } else if self.is_in_own_stop(symptom)
             || is_usual(Trait::DuringStop) && self.is_in_anothers_stop(symptom)
         {
@@ -150,14 +160,15 @@ impl<'s, 'a> Suppression<'s, 'a> {
             || reported.any(|step| step.kind == FactKind::StopRequested)
             || cluster_is_stopping(time, time, context)
             || self.reporter_is_stopping(symptom, time)
-            || context.cluster.was_drained(name)
+            || context.losses().was_drained(name)
         {
             return Some(Ground::Deliberate);
         }
         let arrived = symptom.group.arrived.unwrap_or(time);
         // A log that ended long before, or is no longer collected, has no side to tell.
-        let reaches_that_far =
-            |own: &Instance| own.next.is_some() || own.last_record() >= Some(time - IDLE);
+        let reaches_that_far = |own: &Instance| {
+            !own.has_unread_end() && (own.next.is_some() || own.last_record() >= Some(time - IDLE))
+        };
         let is_too_early =
             if process.instance.is_some_and(|it| reaches_that_far(context.instance(it))) {
                 context.is_waiting(arrived, OWN_LOG_GRACE)
@@ -168,6 +179,15 @@ impl<'s, 'a> Suppression<'s, 'a> {
                 }
             };
         is_too_early.then_some(Ground::TooEarlyToTell)
+    }
+
+    /// A probe fails in the same way after a stop that was asked for.
+    fn is_planned_absence(&self, symptom: &Symptom) -> bool {
+        let Some(missed) = symptom.began().filter(|_| symptom.is_death()) else { return false };
+        let asked = symptom.process.instance.and_then(|own| self.stopped_on_purpose(own));
+        let is_hbase_stopping =
+            symptom.process.is_hbase() && cluster_is_stopping(missed, missed, self.context);
+        asked.is_some_and(|asked| asked <= missed + CLOCK_SLACK) || is_hbase_stopping
     }
 
     fn has_died(&self, symptom: &Symptom) -> bool {
@@ -220,10 +240,12 @@ impl<'s, 'a> Suppression<'s, 'a> {
 
     fn is_starting(&self, symptom: &Symptom, first: Time, last: Time) -> bool {
         let (context, instances) = (self.context, self.context.instances());
+        // Nothing says that an unknown record comes with a start, unless it begins with one.
+        let is_late = |ready: Time| symptom.is_unknown() && first > ready + SETTLING;
         let within_grace = |instance: &Instance| {
-            instance
-                .started()
-                .is_some_and(|it| it <= first + CLOCK_SLACK && last <= it + START_GRACE)
+            !instance.ready.is_some_and(is_late)
+                && (instance.started())
+                    .is_some_and(|it| it <= first + CLOCK_SLACK && last <= it + START_GRACE)
         };
         let own = symptom.process.instance.map(|own| context.instance(own));
         if let Some(own) = own.filter(|own| within_grace(own)) {
@@ -234,7 +256,9 @@ impl<'s, 'a> Suppression<'s, 'a> {
         if symptom.peers.is_empty() {
             let starts = &instances.master_starts;
             let started = starts.partition_point(|(start, _)| *start <= first + CLOCK_SLACK);
-            return starts[..started].last().is_some_and(|(start, _)| last <= *start + START_GRACE);
+            let latest = starts[..started].last();
+            return latest
+                .is_some_and(|(start, ready)| last <= *start + START_GRACE && !is_late(*ready));
         }
         let machines = symptom.peers.iter().filter_map(|peer| peer.machine.as_deref());
         let mut peers = machines.flat_map(|machine| instances.on_machine(machine));

@@ -43,6 +43,8 @@ pub struct Symptom<'a> {
     /// The number of each job that it names.
     pub jobs: BTreeSet<String>,
     pub level: Level,
+    /// For an unknown record: how the call failed, by its exception.
+    pub traits: &'a [Trait],
     /// The innermost exception of its first record, if that says anything.
     pub exception: Option<&'a str>,
     /// For a death that gives no reason: the key of the unknown record that may.
@@ -78,6 +80,7 @@ impl<'a> Symptom<'a> {
             homes: group.regions.iter().filter_map(|it| context.cluster.server_of(it)).collect(),
             jobs: jobs(group),
             level: Header::of(text).level,
+            traits: &[],
             exception: innermost_exception(text)
                 .filter(|it| !context.catalogue.is_uninformative(it)),
             alarming: meets_trigger(group, signature),
@@ -94,10 +97,9 @@ impl<'a> Symptom<'a> {
     }
 
     fn resolve_peers(&mut self, context: &'a Context) {
-        let blames = match self.is_unknown() {
-            true => self.component(false, context).and_then(|component| component.blames),
-            false => self.signature.blames,
-        };
+        let component = self.is_unknown().then(|| self.component(false, context)).flatten();
+        self.traits = component.map_or(&[], |component| &component.traits);
+        let blames = component.and_then(|component| component.blames).or(self.signature.blames);
         let role = match blames {
             Some(Blames::Role(role)) => Some(role),
             _ => None,
@@ -153,7 +155,13 @@ impl<'a> Symptom<'a> {
     }
 
     pub fn has(&self, wanted: Trait) -> bool {
-        self.signature.has(wanted)
+        self.signature.has(wanted) || self.traits.contains(&wanted)
+    }
+
+    /// Whether it is a FATAL record, or an exception that the main thread did not catch.
+    pub fn is_fatal_record(&self) -> bool {
+        let text = self.group.evidence.first().map_or("", |it| &it.text);
+        self.level == Level::Fatal || text.starts_with("Exception in thread \"main\"")
     }
 
     pub fn is_unknown(&self) -> bool {

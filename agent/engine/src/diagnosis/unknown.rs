@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait};
+use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait, exception_template};
 
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::ranking::Ranking;
@@ -18,6 +18,8 @@ const BEFORE: Duration = Duration::from_secs(2 * 60);
 const JUST_BEFORE: Duration = Duration::from_secs(5);
 /// A new error that goes on for this long, this often, calls for a person.
 const PERSISTENT: (Duration, u64) = (Duration::from_secs(3600), 20);
+/// New errors that bear each other out begin within this time, and one comes this often.
+const AT_ONCE: (Duration, u64) = (Duration::from_secs(20), 4);
 
 pub struct Unknown<'a> {
     /// Those that call for nobody by themselves, in the order in which they began.
@@ -47,9 +49,62 @@ impl<'a> Unknown<'a> {
                 false => unknown.is_new_and_persistent(symptom, context),
             };
         }
+        for at in unknown.corroborated(symptoms, context) {
+            symptoms[at].alarming = true;
+        }
         unknown.symptoms = symptoms.extract_if(.., |it| it.is_unknown() && !it.alarming).collect();
         unknown.name_suspects(symptoms, context);
         unknown
+    }
+
+    /// New exceptions that several daemons meet at once: the same one, or against the same process.
+    /// One of those daemons must also log an ERROR then, since warnings alone are a client's mistake
+    /// as often as not.
+    fn corroborated(&self, symptoms: &[Symptom], context: &Context) -> Vec<usize> {
+        let is_new = |it: &Symptom| {
+            let had_settled = |began: Time| {
+                let own = it.process.instance.map(|own| context.instance(own));
+                own.is_some_and(|own| match own.ready {
+                    Some(ready) => ready < began,
+                    None => self.absent_for(it, context) >= Some(BASELINE),
+                })
+            };
+            it.is_unknown()
+                && it.level >= Level::Warn
+                && it.process.role.is_server()
+                && !it.suppressed
+                && it.began().is_some_and(|at| had_settled(at) && !self.is_routine(it, at))
+        };
+        let new = Vec::from_iter((0..symptoms.len()).filter(|at| is_new(&symptoms[*at])));
+        let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for at in new.iter().copied() {
+            let (own, Some(exception)) = (&symptoms[at], symptoms[at].exception) else { continue };
+            if own.callees.is_empty() {
+                alike.entry((exception_template(exception), None)).or_default().push(at);
+            }
+            let named = own.peers.iter().filter(|it| it.role.is_server() && !it.is(&own.process));
+            let is_error = own.level >= Level::Error;
+            for process in named.chain(is_error.then_some(&own.process)) {
+                alike.entry((String::new(), Some(process.key()))).or_default().push(at);
+            }
+        }
+        let began = |at: &usize| symptoms[*at].began().unwrap_or_default();
+        let has_an_error = |at: &usize| {
+            let from = new.partition_point(|it| began(it) < began(at) - THREAD_SLACK);
+            let around = new[from..].iter().take_while(|it| began(it) <= began(at) + THREAD_SLACK);
+            let mut around = around.map(|it| &symptoms[*it]);
+            around.any(|it| it.level >= Level::Error && it.process.is(&symptoms[*at].process))
+        };
+        let is_borne_out = |together: &&[usize]| {
+            let processes =
+                BTreeSet::from_iter(together.iter().map(|it| symptoms[*it].process.key()));
+            processes.len() > 1
+                && together.iter().any(|it| symptoms[*it].group.count >= AT_ONCE.1)
+                && together.iter().any(has_an_error)
+        };
+        let together =
+            alike.values().flat_map(|all| all.chunk_by(|a, b| began(b) <= began(a) + AT_ONCE.0));
+        together.filter(is_borne_out).flatten().copied().collect()
     }
 
     fn name_suspects(&mut self, symptoms: &mut Vec<Symptom<'a>>, context: &Context) {

@@ -109,6 +109,12 @@ impl Registry {
         self.edges.get_mut(node)
     }
 
+    /// Whether an edge that we know has lost its store, and so reads its logs again.
+    pub fn has_started_afresh(&self, node: &str, stamp: Stamp) -> bool {
+        let runs = self.edges.get(node).map_or(&[][..], |edge| &edge.runs);
+        stamp.follows == 0 && !runs.is_empty() && runs.iter().all(|(run, _)| *run != stamp.run)
+    }
+
     /// Whether a message is new, and so counts. An edge sends its messages in order.
     pub fn admit(&mut self, node: &str, stamp: Stamp, now: Time) -> bool {
         let Some(Edge { runs, .. }) = self.register(node, now) else {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use regionwatch_patterns::{Event, Severity, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Records, Stored, decode_into};
 use crate::report::Activity;
 
 const SLOT_SECONDS: i64 = 10;
@@ -51,5 +52,18 @@ impl ActivityLog {
             chart.critical[index] += critical;
         }
         chart
+    }
+}
+
+impl Stored for ActivityLog {
+    fn save(&self, records: &mut dyn Records) {
+        let slots = Vec::from_iter(&self.0);
+        for hour in slots.chunk_by(|a, b| a.0 / SLOTS_AN_HOUR == b.0 / SLOTS_AN_HOUR) {
+            records.put_by("activity", &(hour[0].0 / SLOTS_AN_HOUR).to_string(), hour, hour);
+        }
+    }
+
+    fn load(&mut self, kind: &str, _: &str, json: &str) -> Result<bool, String> {
+        Ok(kind == "activity" && decode_into(&mut self.0, json).map(|()| true)?)
     }
 }

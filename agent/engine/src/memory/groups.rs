@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use regionwatch_patterns::{Event, Fields, Origin, Severity, Time, UNRECOGNISED, port_of};
+use regionwatch_patterns::{Daemon, Event, Fields, Origin, Severity, Time, UNRECOGNISED, port_of};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Condition;
+use crate::records::{Records, Stored, decode};
 use crate::report::Evidence;
 
 /// A longer silence ends a group.
 pub const GROUP_GAP: Duration = Duration::from_secs(5 * 60);
 /// Past this, the oldest and mildest groups are kept only as totals.
 const MAX_GROUPS: usize = 10_000;
+const RECENT: Duration = Duration::from_secs(3600);
+const MIN_REPEATS: u64 = 3;
 /// Past this many totals, new ones are no longer kept apart by server.
 const MAX_TOTALS: usize = 5_000;
 /// Groups of unknown records are bounded apart, so that they crowd out no finding.
@@ -189,6 +192,11 @@ impl FindingGroup {
         }
     }
 
+    /// Whether it comes from asking a daemon on its own port.
+    pub fn is_polled(&self) -> bool {
+        self.hold.is_some() && self.origin.daemon.is_server()
+    }
+
     pub fn holds(&self) -> bool {
         self.hold.as_ref().is_some_and(|hold| hold.holds)
     }
@@ -204,11 +212,12 @@ impl FindingGroups {
         self.totals.values()
     }
 
+    /// `service` is the role whose usual port a failed call went to. Calls to two services are two troubles.
     pub fn add(
         &mut self,
         event: &Event,
         severity: Severity,
-        about: Option<&str>,
+        (about, service): (Option<&str>, Option<Daemon>),
         arrived: Option<Time>,
     ) {
         let Origin { stream, server, node, file, .. } = &*event.origin;
@@ -222,7 +231,7 @@ impl FindingGroups {
             about.unwrap_or_default(),
             event.fields.get("shape").unwrap_or_default(),
         ];
-        let name = parts.join("\n");
+        let name = parts.join("\n") + service.map_or("", Daemon::as_str);
         let is_near = |group: &&mut FindingGroup| group.is_near(event.time, event.last);
         match self.series.get_mut(&name).and_then(|series| series.iter_mut().rfind(is_near)) {
             Some(group) => {
@@ -256,11 +265,13 @@ impl FindingGroups {
         }
         for mut condition in conditions {
             let Some(severity) = rate(&mut condition) else { continue };
-            let Condition { signature, server, key, since, fields, text, .. } = condition;
+            let Condition { signature, server, role, key, since, fields, text, .. } = condition;
             let name =
                 format!("{prefix}{signature}\n{}\n{key}", server.as_deref().unwrap_or_default());
             let series = self.series.entry(name.clone()).or_default();
-            let earlier = series.pop_if(|group| group.is_near(now, now));
+            // A daemon that is away again has died anew, however soon.
+            let is_new_absence = |it: &FindingGroup| role.is_server() && since > it.last;
+            let earlier = series.pop_if(|group| group.is_near(now, now) && !is_new_absence(group));
             let first =
                 earlier.as_ref().map_or(since.or(now), |earlier| earlier.first.min(since.or(now)));
             let names = |field| fields.get(field).map(str::to_owned).into_iter().collect();
@@ -270,7 +281,7 @@ impl FindingGroups {
                     .map_or(xxh3_64(format!("{name}{first:?}").as_bytes()), |e| e.key),
                 signature,
                 severity,
-                origin: Arc::new(Origin { stream: name, ..Origin::default() }),
+                origin: Arc::new(Origin { stream: name, daemon: role, ..Origin::default() }),
                 about: server,
                 count: 1,
                 first,
@@ -305,7 +316,7 @@ impl FindingGroups {
         self.retain(|group| is_recent(group) || group.holds() || keep(group));
     }
 
-    fn retain(&mut self, mut keep: impl FnMut(&FindingGroup) -> bool) {
+    pub fn retain(&mut self, mut keep: impl FnMut(&FindingGroup) -> bool) {
         self.series.retain(|_, series| {
             series.retain(&mut keep);
             !series.is_empty()
@@ -345,7 +356,21 @@ impl FindingGroups {
         if self.length.saturating_sub(self.unknown) <= MAX_GROUPS {
             return;
         }
-        let rank = |e: &FindingGroup| (e.holds(), e.severity, e.last, e.key);
+        // What is recent or repeated may be an incident, however mild each of its records is.
+        let recent = self.iter().filter_map(|group| group.last).max().map(|last| last - RECENT);
+        let rank = |it: &FindingGroup| {
+            let is_repeated = it.count >= MIN_REPEATS;
+            let may_be_open = it.last >= recent && (is_repeated || it.severity > Severity::Info);
+            (
+                it.holds(),
+                it.severity == Severity::Critical,
+                may_be_open,
+                is_repeated,
+                it.severity,
+                it.last,
+                it.key,
+            )
+        };
         let mut ranks: Vec<_> = self.iter().filter(|e| !e.is_unknown()).map(rank).collect();
         ranks.sort_unstable();
         let floor = ranks.get(MAX_GROUPS / 4).copied();
@@ -358,6 +383,42 @@ impl FindingGroups {
             stays
         });
         self.totals = totals;
+    }
+}
+
+impl Stored for FindingGroups {
+    fn save(&self, records: &mut dyn Records) {
+        for (name, group) in
+            self.series.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)))
+        {
+            let changing = (
+                group.count,
+                group.first,
+                group.last,
+                group.arrived,
+                group.severity,
+                group.holds(),
+            );
+            records.put_by("group", &format!("{:016x}", group.key), changing, &(name, group));
+        }
+        self.totals
+            .iter()
+            .for_each(|(name, total)| records.put_by("total", name, total.count, total));
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "group" => {
+                let (name, group): (String, FindingGroup) = decode(json)?;
+                (self.length, self.unknown) =
+                    (self.length + 1, self.unknown + usize::from(group.is_unknown()));
+                let series = self.series.entry(name).or_default();
+                series.insert(series.partition_point(|it| it.last <= group.last), group);
+            }
+            "total" => drop(self.totals.insert(key.to_owned(), decode(json)?)),
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

@@ -10,17 +10,19 @@ use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
 use serde::{Deserialize, Serialize};
 
 use super::GROUP_GAP;
+use crate::records::{Records, Stored, decode};
 
 const MAX_LOGS: usize = 20_000;
 /// A master's log has a few events for every start and stop in the cluster.
 const MAX_EVENTS: usize = 20_000;
 const SECOND: Duration = Duration::from_secs(1);
+const HOUR_MS: i64 = 3_600_000;
 const MAX_WORK: usize = 1000;
 /// Nearly all work ends sooner, and needs no look at the catalogue.
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A step in the life of a daemon: the log's own, or the one that `server` names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct LifecycleEvent {
     pub time: Time,
     pub kind: FactKind,
@@ -129,6 +131,56 @@ impl Logs {
                 .retain(|step| step.time >= time || is_own(step) && Some(step.time) >= start);
             log.overdue.retain(|work| work.last >= Some(time));
         }
+    }
+}
+
+impl Stored for Logs {
+    fn save(&self, records: &mut dyn Records) {
+        records.put("end-of-logs", "", &self.end);
+        for (stream, Log { origin, begin, end, arrived, lifecycle, unfinished, overdue }) in
+            &self.by_stream
+        {
+            records.put_by(
+                "log",
+                stream,
+                (origin, begin, end, arrived),
+                &(origin, begin, end, arrived),
+            );
+            if !unfinished.is_empty() || !overdue.is_empty() {
+                records.put("work", stream, &(unfinished, overdue));
+            }
+            for steps in lifecycle.chunk_by(|a, b| a.time.0 / HOUR_MS == b.time.0 / HOUR_MS) {
+                records.put_by(
+                    "lifecycle",
+                    &format!("{} {stream}", steps[0].time.0 / HOUR_MS),
+                    steps,
+                    steps,
+                );
+            }
+        }
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        let stream = match kind {
+            "end-of-logs" => return decode(json).map(|end| self.end = end).map(|()| true),
+            "lifecycle" => key.split_once(' ').map_or(key, |(_, stream)| stream),
+            "log" | "work" => key,
+            _ => return Ok(false),
+        };
+        let known = self.by_stream.get_index_of(stream);
+        let at = known
+            .unwrap_or_else(|| self.by_stream.insert_sorted(stream.to_owned(), Log::default()).0);
+        let log = &mut self.by_stream[at];
+        match kind {
+            "log" => (log.origin, log.begin, log.end, log.arrived) = decode(json)?,
+            "work" => (log.unfinished, log.overdue) = decode(json)?,
+            _ => {
+                let steps: Vec<LifecycleEvent> = decode(json)?;
+                let at = log.lifecycle.partition_point(|it| Some(it) < steps.first());
+                log.lifecycle.splice(at..at, steps);
+            }
+        }
+        Ok(true)
     }
 }
 

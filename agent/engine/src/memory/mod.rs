@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 
 use regionwatch_patterns::{
     Catalogue, Event, EventKind, FactKind, Time, address_of, host_of, is_address, is_localhost,
-    short_host,
+    port_of, short_host,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Records, Stored, decode, decode_into};
 pub use activity::ActivityLog;
 pub use groups::{FindingGroup, FindingGroups, GROUP_GAP};
 pub use logs::{LifecycleEvent, Log, Logs, region_of_work};
@@ -22,6 +23,7 @@ pub use sessions::Sessions;
 pub use tasks::{Tasks, job_number};
 
 const MAX_ADDRESSES: usize = 20_000;
+const STOPS_KEPT_LONGER: std::time::Duration = std::time::Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,7 +48,8 @@ impl Memory {
                 let fields = &event.fields;
                 let about = fields.get("quoted").or(fields.get("server"));
                 let about = about.or_else(|| self.tasks.node_of(event));
-                self.groups.add(event, severity, about, arrived);
+                let service = fields.get("peer").and_then(|peer| catalogue.role_at(port_of(peer)?));
+                self.groups.add(event, severity, (about, service), arrived);
                 if event.is_notable() {
                     self.activity.add(event, severity);
                 }
@@ -92,7 +95,8 @@ impl Memory {
 
     pub fn forget_before(&mut self, time: Time, keep: impl Fn(&FindingGroup) -> bool) {
         self.groups.forget_before(time, keep);
-        self.logs.forget_before(time);
+        // A stop that explains a finding comes a little before it, and must outlast it.
+        self.logs.forget_before(time - STOPS_KEPT_LONGER);
         self.activity.forget_before(time);
         self.tasks.forget_before(time);
         self.sessions.forget_before(time);
@@ -102,11 +106,40 @@ impl Memory {
         let named = [event.fields.get("peer"), event.fields.get("address")].into_iter().flatten();
         let own = event.fields.get("own_address").zip(event.origin.host.as_deref());
         let pairs = named.filter_map(|name| Some((address_of(name)?, host_of(name)))).chain(own);
-        for (address, host) in pairs {
-            let is_telling = !is_address(host) && !is_localhost(host) && !is_localhost(address);
-            if is_telling && self.addresses.len() < MAX_ADDRESSES {
-                self.addresses.insert(address.to_owned(), host.to_lowercase());
+        pairs.for_each(|(address, host)| self.learn_name(address, host));
+    }
+
+    pub fn learn_name(&mut self, address: &str, host: &str) {
+        let is_telling = !is_address(host) && !is_localhost(host) && !is_localhost(address);
+        if is_telling && self.addresses.len() < MAX_ADDRESSES {
+            self.addresses.insert(address.to_owned(), host.to_lowercase());
+        }
+    }
+}
+
+impl Stored for Memory {
+    fn save(&self, records: &mut dyn Records) {
+        let parts: [&dyn Stored; 5] =
+            [&self.groups, &self.logs, &self.activity, &self.tasks, &self.sessions];
+        parts.iter().for_each(|part| part.save(records));
+        records.put_map("addresses", self.addresses.iter());
+        records.put("version", "", &self.version);
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "addresses" => decode_into(&mut self.addresses, json)?,
+            "version" => self.version = decode(json)?,
+            _ => {
+                let Memory { groups, logs, activity, tasks, sessions, .. } = self;
+                return crate::records::load_any(
+                    [groups, logs, activity, tasks, sessions],
+                    kind,
+                    key,
+                    json,
+                );
             }
         }
+        Ok(true)
     }
 }

@@ -7,6 +7,7 @@ use regionwatch_patterns::{Event, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Logs;
+use crate::records::{Records, Stored, decode_into};
 use crate::report::Evidence;
 
 const MAX_SESSIONS: usize = 4000;
@@ -39,6 +40,22 @@ impl Sessions {
     pub fn forget_before(&mut self, time: Time) {
         let old = self.expired.extract_if(.., |_, (expired, _)| *expired < time);
         old.for_each(|(id, _)| drop(self.opened.remove(&id)));
+    }
+}
+
+impl Stored for Sessions {
+    fn save(&self, records: &mut dyn Records) {
+        records.put_map("sessions-opened", self.opened.iter());
+        records.put_map("sessions-expired", self.expired.iter());
+    }
+
+    fn load(&mut self, kind: &str, _: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "sessions-opened" => decode_into(&mut self.opened, json)?,
+            "sessions-expired" => decode_into(&mut self.expired, json)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

@@ -7,6 +7,8 @@ use indexmap::IndexMap;
 use regionwatch_patterns::{Daemon, Event, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Records, Stored, decode_into};
+
 const MAX_ATTEMPTS: usize = 20_000;
 const MAX_JOBS: usize = 1000;
 
@@ -76,6 +78,24 @@ impl Tasks {
         self.nodes
             .get(event.fields.get("attempt").filter(|_| speaks_of_others)?)
             .map(String::as_str)
+    }
+}
+
+impl Stored for Tasks {
+    fn save(&self, records: &mut dyn Records) {
+        records.put_map("attempts", self.nodes.iter());
+        records.put_map("workers", self.last_placed.iter());
+        records.put_map("failed-jobs", self.failed_jobs.iter());
+    }
+
+    fn load(&mut self, kind: &str, _: &str, json: &str) -> Result<bool, String> {
+        match kind {
+            "attempts" => decode_into(&mut self.nodes, json)?,
+            "workers" => decode_into(&mut self.last_placed, json)?,
+            "failed-jobs" => decode_into(&mut self.failed_jobs, json)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 

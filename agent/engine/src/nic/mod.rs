@@ -13,6 +13,7 @@ use regionwatch_patterns::{Time, same_host};
 use serde::{Deserialize, Serialize};
 
 use crate::Condition;
+use crate::records::{Records, Stored, decode};
 use judge::LIMITS;
 use sample::Tally;
 pub use sample::{Counters, Interface, Role, Sample, Tcp};
@@ -42,6 +43,19 @@ struct Link {
     last_up: Option<Time>,
     /// The highest speed, and when it was last seen.
     best_speed: Option<(u32, Time)>,
+}
+
+impl Stored for Monitor {
+    fn save(&self, records: &mut dyn Records) {
+        self.hosts
+            .iter()
+            .for_each(|(name, host)| records.put_by("nic", name, host.last.time, host));
+    }
+
+    fn load(&mut self, kind: &str, key: &str, json: &str) -> Result<bool, String> {
+        Ok(kind == "nic"
+            && decode(json).map(|it| self.hosts.insert(key.to_owned(), it)).map(|_| true)?)
+    }
 }
 
 impl Monitor {

@@ -23,7 +23,7 @@ pub struct Finding {
     pub evidence: Vec<Evidence>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
     /// A log file, or another source such as a URL; then `line` is 0.
@@ -146,6 +146,9 @@ pub struct Incident {
     pub timeline: Vec<Step>,
     /// The region load of its servers against their peers, in words, where it is known.
     pub load: Option<String>,
+    /// How often the like has happened before, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recurrence: Option<String>,
     pub acknowledged: Option<Acknowledgement>,
     /// The id of a silence that keeps it from being sent.
     pub silenced_by: Option<String>,
@@ -198,6 +201,16 @@ pub struct Step {
 pub struct Acknowledgement {
     pub by: String,
     pub time: Time,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub comment: String,
+}
+
+/// Who, with their comment.
+impl std::fmt::Display for Acknowledgement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.by)?;
+        if self.comment.is_empty() { Ok(()) } else { write!(f, " ({})", self.comment) }
+    }
 }
 
 impl Incident {

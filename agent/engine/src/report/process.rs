@@ -13,6 +13,12 @@ pub struct Process {
     pub port: Option<u16>,
     pub state: ProcessState,
     pub since: Option<Time>,
+    /// Its own port is being asked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub polled: bool,
+    /// What else it says of itself, such as "safe mode".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

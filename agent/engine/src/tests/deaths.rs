@@ -28,7 +28,7 @@ impl Agent {
 
     fn acknowledge(&mut self) -> Vec<Notice> {
         let id = self.incident().id;
-        self.engine.acknowledge(&id, "ops", at(self.now)).unwrap();
+        self.engine.acknowledge(&id, by("ops", at(self.now))).unwrap();
         let mut incidents = [self.incident()];
         let sent = self.alerter.notify(&policy(), &mut incidents, at(self.now));
         sent.into_iter().flat_map(|message| message.notices).collect()

@@ -47,15 +47,15 @@ fn acknowledging_closes_a_death_but_does_not_cover_a_later_one() {
     let mut engine = engine();
     Logs::default().pauses("rs1", 60, 35).feed(&mut engine);
     let id = only(engine.report(Some(at(70)))).id;
-    engine.acknowledge(&id[..5], "ops", at(70)).unwrap();
+    engine.acknowledge(&id[..5], by("ops", at(70))).unwrap();
     let incident = only(engine.report(Some(at(71))));
     assert!(incident.is_open() && incident.acknowledged.is_some());
 
     Logs::default().aborts("rs1", 80, "Unhandled: a bug").feed(&mut engine);
     assert_eq!(only(engine.report(Some(at(90)))).acknowledged, None);
-    engine.acknowledge(&id, "ops", at(95)).unwrap();
+    engine.acknowledge(&id, by("ops", at(95))).unwrap();
     assert_eq!(only(reopened(&engine).report(Some(at(96)))).end, Some(at(95)));
-    assert!(engine.acknowledge("ffff0", "ops", at(97)).unwrap_err().contains("no incident"));
+    assert!(engine.acknowledge("ffff0", by("ops", at(97))).unwrap_err().contains("no incident"));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::path::Path;
 use jiff::tz::TimeZone;
 use regionwatch_patterns::{Catalogue, End, Event, ReadOptions, Reader, Time, fold_repeats};
 
-use crate::report::{Incident, Report};
+use crate::report::{Acknowledgement, Incident, Report};
 use crate::{Engine, Settings};
 
 /// 2024-03-05 10:00:00 UTC, when every story begins.
@@ -22,6 +22,10 @@ const START: Time = Time(1_709_632_800_000);
 
 fn at(seconds: i64) -> Time {
     Time(START.0 + seconds * 1000)
+}
+
+fn by(user: &str, time: Time) -> Acknowledgement {
+    Acknowledgement { by: user.into(), time, comment: String::new() }
 }
 
 /// The name of the region server on `host`.

@@ -53,6 +53,11 @@ impl<'a> Instance<'a> {
         self.stop_requested.is_some() || self.exit.is_some()
     }
 
+    /// A log that is read through the daemon's own port lacks its last lines until the daemon is back.
+    pub fn has_unread_end(&self) -> bool {
+        self.next.is_none() && self.log.origin.is_pulled()
+    }
+
     pub fn covers(&self, time: Time) -> bool {
         self.started() <= Some(time) && self.next.is_none_or(|next| time < next.time)
     }

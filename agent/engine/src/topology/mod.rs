@@ -78,9 +78,7 @@ impl<'a> Topology<'a> {
         let (named, port) = (self.hosts.machine(address), port_of(address));
         let machine = caller.machine.clone().filter(|_| is_localhost(&named)).unwrap_or(named);
         let listener = port.and_then(|port| self.listeners.get(&(machine.to_string(), port)));
-        let usual = port.and_then(|port| {
-            self.catalogue.roles().iter().find(|role| role.ports.contains(&port)).map(|it| it.name)
-        });
+        let usual = port.and_then(|port| self.catalogue.role_at(port));
         let of_name = is_server_name(address).then_some(Daemon::RegionServer);
         let role = listener.copied().or(usual).or(expected).or(of_name).unwrap_or_default();
         let instance = self.instances.at(&machine, role, port, time);

@@ -95,7 +95,8 @@ impl Handle {
             Request::Logs(_) | Request::Context(_) => {
                 let (files, setup) = (self.published().files.clone(), self.setup());
                 let options = setup.read_options(crate::now());
-                Ok(logview::answer(&files, setup.catalogue.clone(), options, &request))
+                let pulled = self.sink().pulled().clone();
+                Ok(logview::answer(&files, &pulled, setup.catalogue.clone(), options, &request))
             }
             _ => self.forward(request).blocking_recv().context(STOPPED),
         }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use regionwatch_engine::protocol::Request;
 use regionwatch_engine::report::{self, Report};
-use regionwatch_engine::{Condition, Engine};
+use regionwatch_engine::{Condition, Engine, State};
 use regionwatch_patterns::Time;
 use rusqlite::Connection;
 
 use super::diagnosis::Diagnosis;
 use super::logs::Logs;
-use super::saved;
+
 use super::storage::Storage;
 use super::throttle::Throttle;
 use crate::config::Config;
@@ -30,7 +30,7 @@ pub enum Member {
     Single,
     Edge {
         edge: Box<Edge>,
-        /// A commit without the engine's state, which may be too large to write often.
+        /// A commit without the engine's state, which takes longer to look through.
         next_spooling: Throttle,
         reported: Option<Vec<Condition>>,
     },
@@ -129,7 +129,7 @@ impl Member {
     /// `engine` is the state that is about to be committed.
     pub fn prepare_commit(
         &mut self,
-        engine: &str,
+        engine: &State,
         outbox: &Outbox,
         storage: &mut Storage,
         now: Time,
@@ -164,13 +164,13 @@ impl Member {
             edge.spool.not_saved();
             return storage.next_commit.within(Duration::ZERO);
         }
-        let committed = storage.store.commit(must_sync, |transaction| {
+        let committed = storage.commit(must_sync, |transaction, tables| {
             logs.save(transaction, false)?;
-            saved::put_positions(transaction, &sink.positions())?;
-            edge.save(transaction, false)
+            edge.save(transaction, false)?;
+            tables.put_positions(transaction, &mut sink.positions())
         });
         match committed {
-            Ok(()) => {
+            Ok(_) => {
                 logs.tailer.mark_saved();
                 edge.spool.saved(false);
             }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use regionwatch_engine::Engine;
 use regionwatch_engine::protocol::{Request, Response};
-use regionwatch_engine::report::Report;
+use regionwatch_engine::report::{Acknowledgement, Report};
 use sd_notify::NotifyState;
 
 use super::alerting::Alerting;
@@ -26,11 +26,10 @@ use crate::config::Setup;
 use crate::fleet::{self, Collector, Update, Uplink};
 use crate::outbox::Finished;
 use crate::sink::{self, Input};
-use crate::store::Store;
+use crate::store::{Store, history};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// How long ordinary progress waits for a commit. After a crash it is simply read again.
-const QUIET_COMMIT: Duration = Duration::from_secs(10);
+
 /// A flood of messages keeps the logs waiting no longer than this.
 const LONGEST_RECEIVING: Duration = Duration::from_millis(50);
 /// How long a stopping agent waits for alerts that are on their way.
@@ -85,7 +84,7 @@ impl Pipeline {
             diagnosis: Diagnosis::new(engine),
             alerting: Alerting::open(config, &member, saved.outbox, options.temporary, runtime),
             member,
-            storage: Storage::new(store),
+            storage: Storage::new(store, saved.tables),
             retention,
             trouble: Trouble::default(),
             is_catching_up: true,
@@ -96,6 +95,7 @@ impl Pipeline {
         let now = pipeline.options.now();
         pipeline.handle.published().agent.started = Some(now);
         pipeline.alerting.outbox.alerter.start(now);
+        pipeline.trouble.note_unreadable(saved.unreadable, now);
         for source in ["reload", "http"] {
             pipeline.learn(Input::Conditions { source: source.into(), conditions: Vec::new() });
         }
@@ -240,11 +240,17 @@ impl Pipeline {
             Input::Events(events) => {
                 events.into_iter().for_each(|event| engine.observe_arriving(event, now));
             }
-            Input::History(events) => events.iter().for_each(|event| engine.observe(event)),
+            Input::History(events) if events.is_empty() => {}
+            Input::History(events) => {
+                self.retention.note_history(now);
+                events.iter().for_each(|event| engine.observe(event));
+            }
             Input::Conditions { source, conditions } => {
                 engine.set_conditions(&source, conditions, now)
             }
             Input::Snapshot(snapshot) => engine.cluster_mut().observe_snapshot(*snapshot),
+            Input::NewLog => self.alerting.outbox.alerter.expect_history(now),
+            Input::Probes(probes) => engine.observe_probes(probes),
             Input::Nic(sample) => engine.observe_nic(sample),
             Input::Remember { key, value } => {
                 drop(self.handle.sink().positions().insert(key, value))
@@ -252,7 +258,11 @@ impl Pipeline {
             Input::Together(inputs) => inputs.into_iter().for_each(|input| self.learn(input)),
         }
         self.diagnosis.next_report.within(if has_findings { Duration::ZERO } else { SECOND / 4 });
-        self.storage.next_commit.within(if has_findings { Duration::ZERO } else { QUIET_COMMIT });
+        self.storage.next_commit.within(if has_findings {
+            Duration::ZERO
+        } else {
+            self.storage.quiet_wait
+        });
     }
 
     fn collect(&mut self, update: Update) {
@@ -286,9 +296,17 @@ impl Pipeline {
         }
         let (now, engine) = (self.options.now(), &mut self.diagnosis.engine);
         let silences = &mut self.alerting.outbox.alerter.silences;
+        let past = |since, id: Option<&str>| {
+            let (report, store) =
+                (self.handle.published().report.clone(), self.storage.store.reader());
+            requests::history(&report, store, since, id, &self.setup.zone)
+                .map_or_else(Response::Refused, Response::Incidents)
+        };
         let changed = match request {
-            Request::Acknowledge { incident, by } => {
-                requests::acknowledge(engine, &incident, &by, now)
+            Request::History { since } => return past(since, None),
+            Request::Incident { id } => return past(None, Some(&id)),
+            Request::Acknowledge { incident, by, comment } => {
+                requests::acknowledge(engine, &incident, Acknowledgement { by, comment, time: now })
             }
             Request::Silence(silence) => {
                 let report = self.handle.published().report.clone();
@@ -313,7 +331,8 @@ impl Pipeline {
         if let Some(store) = self.storage.store.take_set_aside() {
             trouble.note_set_aside(store, now);
         }
-        trouble.reads_journal = crate::host::has_daemons(self.handle.sink(), now);
+        trouble.reads_elsewhere = crate::host::has_daemons(self.handle.sink(), now)
+            || !self.handle.sink().pulled().0.is_empty();
         trouble.review(&mut self.logs.tailer, self.is_catching_up, self.storage.failure(), now);
         let of_channels = self.alerting.outbox.conditions();
         if let Some(conditions) = trouble.changed_conditions(&self.setup.node, of_channels) {
@@ -321,7 +340,13 @@ impl Pipeline {
         }
         if self.logs.tailer.changes(false).next().is_some() {
             self.diagnosis.next_report.within(SECOND);
-            self.storage.next_commit.within(QUIET_COMMIT);
+            self.storage.next_commit.within(self.storage.quiet_wait);
+        }
+        let is_behind = self.is_catching_up || self.alerting.outbox.alerter.expects_history();
+        if !is_behind
+            && self.retention.conclude(&mut self.diagnosis.engine, &self.setup.config.store, now)
+        {
+            self.storage.next_commit.within(Duration::ZERO);
         }
         self.logs.watch_folders();
         self.trouble.next_review.done(SECOND, SECOND);
@@ -333,6 +358,10 @@ impl Pipeline {
         let (engine, outbox) = (&mut self.diagnosis.engine, &mut self.alerting.outbox);
         let tailer = &self.logs.tailer;
         let mut report = Report { input: tailer.input(), ..engine.report(Some(now)) };
+        for log in self.handle.sink().pulled().0.values() {
+            (report.input.files, report.input.bytes) =
+                (report.input.files + 1, report.input.bytes + log.bytes_read);
+        }
         if self.member.review(&mut report, engine, outbox, &self.setup.config, now) {
             self.storage.sync_at_once();
         }
@@ -380,39 +409,46 @@ impl Pipeline {
 
     /// If it fails, all stays in memory for the next attempt, and the agent works on.
     fn commit(&mut self) {
-        let written = self.write_all();
+        let mut took = Duration::ZERO;
+        let written = self.write_all(&mut took);
         self.member.committed(written.is_ok());
         if written.is_ok() {
             self.logs.tailer.mark_saved();
         }
-        self.storage.record(written, &self.setup.config.state_dir);
+        self.storage.record(written, took, &self.setup.config.state_dir);
     }
 
-    /// Writes every part in one transaction. Returns the size of the engine's state.
-    fn write_all(&mut self) -> anyhow::Result<usize> {
+    /// Writes what has changed of every part, in one transaction. Returns how many bytes that was.
+    /// `took` is set to the time that this took, without the wait for the disk.
+    fn write_all(&mut self, took: &mut Duration) -> anyhow::Result<usize> {
         let (now, limits) = (self.options.now(), &self.setup.config.store);
         let (engine, outbox) = (&mut self.diagnosis.engine, &self.alerting.outbox);
         self.retention.forget_by_age(engine, limits, now);
-        let (state, has_shrunk) = self.retention.state_within_size(engine, limits, now)?;
-        self.member.prepare_commit(&state, outbox, &mut self.storage, now)?;
-        let (watched, retention) = (self.logs.watched(), &self.retention);
-        let Storage { store, must_sync, .. } = &mut self.storage;
-        let is_blank = store.is_blank();
-        store.commit(*must_sync, |transaction| {
+        let kept = self.retention.forget_by_size(engine, limits, now);
+        let history_cutoff = self.retention.history_cutoff(limits, now);
+        self.member.prepare_commit(engine.state(), outbox, &mut self.storage, now)?;
+        let agent = saved::Agent {
+            alive: Some(now),
+            watched: self.logs.watched(),
+            retention: &self.retention,
+        };
+        let (is_blank, began) = (self.storage.store.is_blank(), Instant::now());
+        let bytes = self.storage.commit(self.storage.must_sync, |transaction, tables| {
             self.logs.save(transaction, is_blank)?;
-            saved::put_state(
-                transaction,
-                &state,
-                saved::Agent { alive: Some(now), watched, retention },
-            )?;
-            saved::put_positions(transaction, &self.handle.sink().positions())?;
-            outbox.save(transaction)?;
-            self.member.save(transaction)
+            let bytes = tables.put_state(transaction, engine, outbox, agent)?
+                + tables.put_positions(transaction, &mut self.handle.sink().positions())?;
+            history_cutoff
+                .map_or(Ok(()), |cutoff| history::trim(transaction, cutoff, limits.bytes() / 3))?;
+            self.member.save(transaction)?;
+            *took = began.elapsed();
+            Ok(bytes)
         })?;
-        if has_shrunk {
-            store.shrink();
+        self.retention.written += bytes;
+        if let Some(kept) = kept {
+            self.trouble.note_full_store(kept, now);
+            self.storage.store.shrink();
         }
-        Ok(state.len())
+        Ok(bytes)
     }
 
     fn send_alerts(&mut self) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use regionwatch_patterns::same_host;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -126,9 +127,16 @@ async fn poll_cluster(config: config::Hbase, handle: Handle) {
         poll::Update::Conditions { source, conditions } => {
             handle.sink().send(Input::Conditions { source: source.into(), conditions })
         }
+        poll::Update::Probes(probes) => handle.sink().send(Input::Probes(probes)),
         poll::Update::Capacity(rules) => handle.post(Message::Capacity(rules)),
     };
-    poll::run(config, pass_on).await;
+    let is_read_elsewhere = |host: &str, name: &str| {
+        let published = handle.published();
+        let mut edges = published.agent.fleet.iter().flat_map(|fleet| &fleet.edges);
+        edges.any(|edge| edge.hosts.iter().chain([&edge.node]).any(|it| same_host(it, host)))
+            || published.files.iter().any(|path| path.file_name().is_some_and(|it| it == name))
+    };
+    poll::run(config, pass_on, handle.sink(), &is_read_elsewhere).await;
 }
 
 async fn discover(is_wanted: bool, handle: Handle) {

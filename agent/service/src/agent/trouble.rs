@@ -9,7 +9,7 @@ use regionwatch_patterns::{Origin, Time, rotation, spoken};
 
 use super::throttle::Throttle;
 use crate::condition::condition;
-use crate::input::tail::{Gap, Tailer, shown};
+use crate::input::tail::{Gap, Tailer, is_a_tasks, shown};
 use crate::store::SetAside;
 
 /// Rotation and start-up make these states for a moment, so they must last to be trouble.
@@ -36,11 +36,13 @@ pub struct Trouble {
     blind_since: Option<Time>,
     lagging_since: Option<Time>,
     gaps: Vec<(Time, Gap)>,
-    set_aside: Option<(Time, SetAside)>,
+
+    /// What has happened once, by signature.
+    notices: BTreeMap<&'static str, (Time, String)>,
     /// The signatures that hold, each with its key and its reason.
     present: Vec<(&'static str, String, String)>,
-    /// A daemon is being read from the journal, so the agent sees without files.
-    pub reads_journal: bool,
+    /// A daemon is being read from the journal or over HTTP, so the agent sees without files.
+    pub reads_elsewhere: bool,
     pub next_review: Throttle,
     /// The conditions that the engine was last given.
     reported: Option<Vec<Condition>>,
@@ -48,7 +50,18 @@ pub struct Trouble {
 
 impl Trouble {
     pub fn note_set_aside(&mut self, store: SetAside, now: Time) {
-        self.set_aside = Some((now, store));
+        let reason = format!("{}; it is kept as {}", store.reason, shown(&store.path));
+        self.notices.insert("store-damaged", (now, reason));
+    }
+
+    pub fn note_unreadable(&mut self, records: Vec<String>, now: Time) {
+        self.notices.extend(
+            first_few(records.into_iter()).map(|why| ("store-records-unreadable", (now, why))),
+        );
+    }
+
+    pub fn note_full_store(&mut self, kept: Duration, now: Time) {
+        self.notices.insert("store-full", (now, spoken(kept)));
     }
 
     /// Brings the conditions up to date. `is_catching_up` while the logs that were there at the
@@ -62,7 +75,7 @@ impl Trouble {
     ) {
         self.gaps.extend(tailer.take_gaps().into_iter().map(|gap| (now, gap)));
         self.gaps.retain(|(at, _)| now.since(*at) < NOTICE);
-        self.set_aside.take_if(|(at, _)| now.since(*at) >= NOTICE);
+        self.notices.retain(|_, (at, _)| now.since(*at) < NOTICE);
         let found = [
             ("no-logs", self.blindness(tailer, now)),
             (
@@ -72,16 +85,11 @@ impl Trouble {
             ("log-gap", first_few(self.gaps.iter().rev().map(|(_, gap)| describe(gap)))),
             ("reading-lags", self.lag(tailer.lag(), is_catching_up, now)),
             ("store-failing", store_failure.map(str::to_owned)),
-            (
-                "store-damaged",
-                self.set_aside.as_ref().map(|(_, store)| {
-                    format!("{}; it is kept as {}", store.reason, shown(&store.path))
-                }),
-            ),
         ];
         let mut present = self.unreadable(tailer.unreadable(), now);
         present.extend(tailer.deleted(now).take(MAX_APART).map(|it| of_path("log-deleted", it)));
         present.extend(found.into_iter().filter_map(|(id, why)| Some((id, String::new(), why?))));
+        present.extend(self.notices.iter().map(|(id, (_, why))| (*id, String::new(), why.clone())));
         for (id, key, reason) in &present {
             if !self.present.iter().any(|known| (known.0, &known.1) == (id, key)) {
                 tracing::warn!("{id}: {reason}");
@@ -115,7 +123,8 @@ impl Trouble {
 
     fn blindness(&mut self, tailer: &Tailer, now: Time) -> Option<String> {
         let paths = &tailer.places().paths;
-        let is_blind = !paths.is_empty() && !self.reads_journal && tailer.files().next().is_none();
+        let is_blind =
+            !paths.is_empty() && !self.reads_elsewhere && tailer.files().next().is_none();
         has_lasted(&mut self.blind_since, is_blind, NO_LOGS_WAIT, now)
             .then(|| paths.iter().map(|path| shown(path)).collect::<Vec<_>>().join(", "))
     }
@@ -158,12 +167,6 @@ impl Trouble {
 
 fn of_path(signature: &'static str, (path, why): (&Path, &str)) -> (&'static str, String, String) {
     (signature, shown(path), format!("{}: {why}", shown(path)))
-}
-
-fn is_a_tasks(path: &Path) -> bool {
-    let starts = ["application_", "container_", "job_", "attempt_"];
-    path.iter()
-        .any(|part| starts.iter().any(|it| part.as_encoded_bytes().starts_with(it.as_bytes())))
 }
 
 /// Whether it is the file that a daemon writes its records to now.

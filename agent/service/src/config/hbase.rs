@@ -6,10 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use regionwatch_engine::balance::{self, Capacity, Group};
+use regionwatch_patterns::Daemon;
 use reqwest::Url;
 use serde::Deserialize;
 
 use super::{Config, Mistake, require};
+
+/// Masters have a key of their own, and name the region servers.
+const POLLED: [Daemon; 7] = {
+    use Daemon::*;
+    [ZooKeeper, NameNode, JournalNode, Zkfc, DataNode, ResourceManager, NodeManager]
+};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -18,6 +25,10 @@ pub struct Hbase {
     pub masters: Vec<String>,
     /// A REST gateway, which is asked when no master answers.
     pub rest: Option<String>,
+    /// The web addresses of daemons that the cluster does not name, by role.
+    pub daemons: BTreeMap<Daemon, Vec<String>>,
+    /// Read every daemon's log through its web port.
+    pub pull_logs: bool,
     /// A region server's web port minus its RPC port.
     pub web_port_offset: i32,
     pub ca_file: Option<PathBuf>,
@@ -49,6 +60,8 @@ impl Default for Hbase {
         Hbase {
             masters: Vec::new(),
             rest: None,
+            daemons: BTreeMap::new(),
+            pull_logs: false,
             web_port_offset: 10,
             ca_file: None,
             keytab: None,
@@ -68,6 +81,18 @@ impl Default for Hbase {
 impl Hbase {
     pub(super) fn check(&self) -> Result<(), Mistake> {
         let addresses = self.masters.iter().map(|url| ("hbase.masters", url));
+        let addresses =
+            addresses.chain(self.daemons.values().flatten().map(|url| ("hbase.daemons", url)));
+        require(
+            self.daemons.keys().all(|role| POLLED.contains(role)),
+            "hbase.daemons",
+            "the roles are zookeeper, namenode, journalnode, zkfc, datanode, resourcemanager and nodemanager",
+        )?;
+        require(
+            !self.pull_logs || !self.masters.is_empty(),
+            "hbase.pull_logs",
+            "it needs hbase.masters",
+        )?;
         for (key, url) in addresses.chain(self.rest.iter().map(|url| ("hbase.rest", url))) {
             web_address(url).map_err(|message| Mistake { key: key.into(), message })?;
         }

@@ -1,12 +1,12 @@
 //! All that a collector knows, as one compressed document for its successor.
 
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read};
 
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use regionwatch_engine::State;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Saved;
 use crate::outbox::{Outbox, Stored};
@@ -20,20 +20,18 @@ pub struct Packed {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Deserialize)]
-pub struct Checkpoint {
-    pub collector: Saved,
+/// It is read as values and written from references.
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint<C = Saved, E = State> {
+    pub collector: C,
     pub outbox: Stored,
-    pub engine: State,
+    pub engine: E,
 }
 
-/// `engine` is its state as JSON, which the commit has made already.
-pub fn pack(collector: &Saved, outbox: &Outbox, engine: &str) -> anyhow::Result<Vec<u8>> {
-    let collector = serde_json::to_string(collector)?;
-    let outbox = serde_json::to_string(&outbox.stored())?;
-    let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-    write!(packer, r#"{{"collector":{collector},"outbox":{outbox},"engine":{engine}}}"#)?;
-    Ok(packer.finish()?)
+pub fn pack(collector: &Saved, outbox: &Outbox, engine: &State) -> anyhow::Result<Vec<u8>> {
+    let mut packer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    serde_json::to_writer(&mut packer, &Checkpoint { collector, outbox: outbox.stored(), engine })?;
+    Ok(packer.into_inner()?.finish()?)
 }
 
 /// gzip's checksum shows any part that is missing or stale.

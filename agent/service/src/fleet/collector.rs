@@ -1,5 +1,6 @@
 //! The collector's side of its pipeline: messages become events, and silence becomes conditions.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use regionwatch_engine::fleet::{
 };
 use regionwatch_engine::report::{self, Duty, Report, Silence};
 use regionwatch_engine::{Condition, Engine, State, nic};
-use regionwatch_patterns::{Event, EventKind, Time};
+use regionwatch_patterns::{Daemon, Event, EventKind, Time};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
@@ -38,6 +39,8 @@ pub struct Saved {
     position: Position,
     #[serde(rename = "roll")]
     registry: Registry,
+    /// For each edge that lost its store: how far each of its logs had been counted by then.
+    counted: BTreeMap<String, BTreeMap<String, Time>>,
 }
 
 /// What the tasks tell the pipeline.
@@ -165,6 +168,12 @@ impl Collector {
         let mut has_findings = false;
         for Delivery { position, node, content } in deliveries {
             self.saved.position = position;
+            if content
+                .as_ref()
+                .is_ok_and(|it| self.saved.registry.has_started_afresh(&node, it.stamp))
+            {
+                self.saved.counted.insert(node.clone(), engine.log_ends(&node));
+            }
             match content {
                 Ok(content) if self.saved.registry.admit(&node, content.stamp, now) => {
                     if content.age == Age::History {
@@ -186,6 +195,7 @@ impl Collector {
         let corrected = |time: Time| Time(time.0.saturating_sub(offset)).min(now);
         let mut has_findings = false;
         registry.messages.events += content.events.len() as u64;
+        let counted = self.saved.counted.get(node).filter(|_| content.age != Age::Fresh);
         for mut event in content.events {
             let is_finding = matches!(event.kind, EventKind::Finding(_));
             if is_finding && engine.catalogue().signature(&event.rule).is_none() {
@@ -193,6 +203,14 @@ impl Collector {
             }
             has_findings |= event.is_notable();
             set_back(&mut event, offset);
+            // Tasks' logs are not tracked, and go by the daemons' beside them.
+            let end = counted.and_then(|ends| {
+                ends.get(&event.origin.stream)
+                    .or(ends.values().max().filter(|_| event.origin.daemon == Daemon::Task))
+            });
+            if is_finding && end.is_some_and(|end| !keep_after(&mut event, *end)) {
+                continue;
+            }
             match content.age {
                 // It arrived when the edge read it, however long it has been on its way since.
                 Age::Fresh => engine.observe_arriving(event, corrected(content.made)),
@@ -287,7 +305,7 @@ impl Collector {
     pub fn checkpoint(
         &mut self,
         outbox: &Outbox,
-        engine: &str,
+        engine: &State,
         is_urgent: bool,
     ) -> anyhow::Result<()> {
         if !is_urgent && Instant::now() < self.next_checkpoint {
@@ -312,4 +330,17 @@ impl Collector {
     pub fn saved(&self) {
         self.shared.committed.send_replace(self.saved.position);
     }
+}
+
+/// Cuts an event down to its records after `end`, taking them to be evenly spread. False if it has none.
+fn keep_after(event: &mut Event, end: Time) -> bool {
+    let Some((first, last)) = event.time.zip(event.last).filter(|(first, _)| *first <= end) else {
+        return true;
+    };
+    if last > end {
+        let share = last.since(end).as_secs_f64() / last.since(first).as_secs_f64();
+        (event.count, event.time) =
+            (((event.count - 1) as f64 * share).ceil() as u64, Some(Time(end.0 + 1)));
+    }
+    last > end && event.count > 0
 }

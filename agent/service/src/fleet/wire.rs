@@ -182,6 +182,7 @@ pub struct Reply {
 pub(super) fn read_heartbeat(payload: &[u8], node: &str) -> Result<Heartbeat, String> {
     let beat: Heartbeat = decode(payload)?;
     let own = |logged: &Condition| Condition {
+        role: Default::default(),
         signature: line(&logged.signature, LONGEST_NAME),
         server: Some(node.to_owned()),
         key: line(&logged.key, LONGEST_NAME),

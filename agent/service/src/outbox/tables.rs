@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Outbox;
 use super::queue::Entry;
-use crate::store;
 
 pub const SCHEMA: &str = "
     CREATE TABLE outbox (
@@ -20,16 +19,15 @@ pub const SCHEMA: &str = "
     );
 ";
 
-const ALERTER: &str = "alerter";
-
 /// What an earlier run left.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Stored {
-    pub(super) alerter: Alerter,
+    pub alerter: Alerter,
     pub(super) entries: Vec<Entry>,
 }
 
 impl Stored {
+    /// Only the unsent messages. The alerter is kept as records.
     pub fn read(connection: &Connection) -> anyhow::Result<Stored> {
         let mut select = connection
             .prepare("SELECT key, raised, recipients, letter FROM outbox ORDER BY key")?;
@@ -37,8 +35,7 @@ impl Stored {
             let to = row.get::<_, String>(2)?.lines().map(str::to_owned).collect();
             Ok(Entry::new(row.get(0)?, Time(row.get(1)?), to, row.get(3)?))
         })?;
-        let alerter = store::get(connection, ALERTER)?.unwrap_or_default();
-        Ok(Stored { alerter, entries: entries.collect::<Result<_, _>>()? })
+        Ok(Stored { alerter: Alerter::default(), entries: entries.collect::<Result<_, _>>()? })
     }
 
     /// Takes another collector's outbox. Its keys are made new, or our rows would pass for them.
@@ -57,11 +54,10 @@ impl Outbox {
         Stored { alerter: self.alerter.clone(), entries }
     }
 
-    /// Makes the tables equal to what is in memory. It writes only what differs, and finds that
+    /// Makes the table equal to what is in memory. It writes only what differs, and finds that
     /// out by looking, so it is right after a transaction that failed and in a new store too.
     pub fn save(&self, connection: &Connection) -> anyhow::Result<()> {
-        store::put(connection, ALERTER, &serde_json::to_string(&self.alerter)?)?;
-        let mut select = connection.prepare("SELECT key, recipients FROM outbox")?;
+        let mut select = connection.prepare_cached("SELECT key, recipients FROM outbox")?;
         let rows = select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let mut stored: BTreeMap<i64, String> = rows.collect::<Result<_, _>>()?;
         for entry in self.queues.values().flat_map(|queue| &queue.entries) {

@@ -1,14 +1,16 @@
 //! The questions put to masters, region servers and the REST gateway.
 
+use std::sync::Arc;
+
 use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use regionwatch_engine::cluster::read::{self, jmx};
-use regionwatch_engine::cluster::{ServerName, ServerSample, Snapshot};
+use regionwatch_engine::cluster::{ServerSample, Snapshot};
 use reqwest::Url;
 
-use super::web::Web;
-use crate::config::{Hbase, web_address};
+use super::stack::Stack;
+use crate::config::web_address;
 
 /// The beans to ask for, each with the names that it has had. All of `/jmx` is several times larger.
 const MASTER_BEANS: &[&[&str]] = &[
@@ -30,10 +32,8 @@ const MAX_DUMP: usize = 16 << 20;
 const MAX_DUMP_LINES: usize = 150_000;
 
 pub struct Asker {
-    web: Web,
-    masters: Vec<Url>,
+    stack: Arc<Stack>,
     rest: Option<Url>,
-    web_port_offset: i32,
 }
 
 /// What the cluster said of itself, and the servers that are left to ask.
@@ -49,20 +49,16 @@ pub struct Target {
 }
 
 impl Asker {
-    pub fn new(config: &Hbase) -> anyhow::Result<Asker> {
-        let url = |text: &String| web_address(text).map_err(|why| anyhow!(why));
-        Ok(Asker {
-            web: Web::new(config)?,
-            masters: config.masters.iter().map(url).collect::<Result<_, _>>()?,
-            rest: config.rest.as_ref().map(url).transpose()?,
-            web_port_offset: config.web_port_offset,
-        })
+    pub fn new(stack: Arc<Stack>) -> anyhow::Result<Asker> {
+        let rest = stack.config.rest.as_deref().map(web_address).transpose();
+        Ok(Asker { rest: rest.map_err(|why| anyhow!(why))?, stack })
     }
 
     /// Asks every master at once, so that a hung backup delays nothing, and then the gateway.
     pub async fn overview(&self) -> anyhow::Result<Overview> {
         let ask = |url| async move { (url, self.master(url).await) };
-        let mut answers: FuturesUnordered<_> = self.masters.iter().map(ask).collect();
+        let masters = self.stack.directory().masters();
+        let mut answers: FuturesUnordered<_> = masters.iter().map(ask).collect();
         let mut failures = Vec::new();
         while let Some((url, answer)) = answers.next().await {
             match answer {
@@ -85,21 +81,16 @@ impl Asker {
         let snapshot = jmx::master(&beans)?.context("it is a backup master")?;
         let live = snapshot.roster.iter().flat_map(|roster| &roster.live);
         let unlisted = live.filter(|_| snapshot.servers.is_empty());
-        let to_ask = unlisted.filter_map(|name| self.target(url, name)).collect();
+        let to_ask = unlisted.filter_map(|name| self.target(name)).collect();
         Ok(Overview { snapshot, to_ask })
     }
 
     async fn gateway(&self, url: &Url) -> anyhow::Result<Snapshot> {
-        Ok(read::cluster_status(&self.web.get(&url.join("status/cluster")?).await?)?)
+        Ok(read::cluster_status(&self.stack.web.get(&url.join("status/cluster")?).await?)?)
     }
 
-    /// A server's name holds only its RPC port, and the master does not tell its web port.
-    fn target(&self, master: &Url, name: &str) -> Option<Target> {
-        let ServerName { host, port, .. } = ServerName::parse(name)?;
-        let port = u16::try_from(i32::from(port).checked_add(self.web_port_offset)?).ok()?;
-        let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-        let url = Url::parse(&format!("{}://{host}:{port}/", master.scheme())).ok()?;
-        Some(Target { name: name.to_owned(), url })
+    fn target(&self, name: &str) -> Option<Target> {
+        Some(Target { name: name.to_owned(), url: self.stack.directory().root_of_server(name)? })
     }
 
     pub async fn server(
@@ -116,7 +107,7 @@ impl Asker {
     }
 
     pub async fn stacks(&self, target: &Target) -> anyhow::Result<String> {
-        let dump = self.web.get(&target.url.join("stacks")?).await?;
+        let dump = self.stack.web.get(&target.url.join("stacks")?).await?;
         let is_small = dump.len() <= MAX_DUMP && dump.lines().nth(MAX_DUMP_LINES).is_none();
         ensure!(is_small, "it has over {MAX_DUMP_LINES} lines or {} MiB", MAX_DUMP >> 20);
         Ok(dump)
@@ -127,8 +118,9 @@ impl Asker {
         for names in wanted {
             for name in *names {
                 if !names.iter().any(|name| beans.has(name)) {
-                    beans
-                        .add_page(&self.web.get(&root.join(&format!("jmx?qry={name}"))?).await?)?;
+                    beans.add_page(
+                        &self.stack.web.get(&root.join(&format!("jmx?qry={name}"))?).await?,
+                    )?;
                 }
             }
         }

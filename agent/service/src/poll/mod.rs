@@ -1,7 +1,12 @@
-//! Asks the cluster about itself: the active master for its servers, and each server for its regions.
+//! Asks the cluster about itself. This file has the active master asked for its servers, and each
+//! server for its regions. `stack` watches every daemon, and `pull` reads their logs.
 
 mod ask;
 mod capacity;
+mod directory;
+mod probe;
+mod pull;
+mod stack;
 mod stall;
 mod web;
 
@@ -12,17 +17,21 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::StreamExt;
-use regionwatch_engine::Condition;
 use regionwatch_engine::balance::Capacity;
 use regionwatch_engine::cluster::{ServerSample, Snapshot, read};
-use regionwatch_engine::report::Source;
+use regionwatch_engine::report::{self, Source};
+use regionwatch_engine::stack::Probe;
+use regionwatch_engine::{Condition, Engine};
 use regionwatch_patterns::{Time, clean};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::config::Hbase;
+use crate::sink::{Pulled, Sink};
 use ask::{Asker, Overview, Target};
+pub use pull::IsReadElsewhere;
+use stack::Stack;
 use stall::StallWatch;
 
 /// Servers asked at once. Those that failed last time take turns among themselves, so that they
@@ -30,8 +39,13 @@ use stall::StallWatch;
 const AT_ONCE: usize = 16;
 /// Answers are passed on in batches, because each batch costs a pass over every region.
 const BATCH_WINDOW: Duration = Duration::from_millis(250);
+/// A hung backup master holds up a single poll no longer than this.
+const LINKS_WAIT: Duration = Duration::from_secs(3);
+/// Edges that read the same logs have said so by now.
+const EDGES_REPORT: Duration = Duration::from_secs(30);
 
 pub enum Update {
+    Probes(Option<Vec<Probe>>),
     Snapshot(Snapshot),
     Conditions { source: &'static str, conditions: Vec<Condition> },
     Capacity(Capacity),
@@ -45,9 +59,19 @@ pub fn read_status(path: &Path) -> anyhow::Result<Snapshot> {
 
 /// Asks the whole cluster once. A server that does not answer is noted in the snapshot.
 pub fn once(config: &Hbase) -> anyhow::Result<Snapshot> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let snapshot = runtime.block_on(async {
-        let asker = &Asker::new(config)?;
+    let snapshot = block_on(async {
+        let stack = Arc::new(Stack::new(config)?);
+        let asker = &Asker::new(stack.clone())?;
+        // A backup names the active master, and that one its servers' web ports.
+        for _ in 0..2 {
+            let masters = stack.directory().masters();
+            let reads =
+                masters.iter().map(|url| tokio::time::timeout(LINKS_WAIT, stack.read_links(url)));
+            futures_util::future::join_all(reads).await;
+            if stack.directory().masters() == masters {
+                break;
+            }
+        }
         let Overview { mut snapshot, to_ask } = asker.overview().await?;
         let ask = |target: Target| async move { (asker.server(&target).await, target.name) };
         let mut answers = futures_util::stream::iter(to_ask).map(ask).buffer_unordered(AT_ONCE);
@@ -59,14 +83,66 @@ pub fn once(config: &Hbase) -> anyhow::Result<Snapshot> {
         }
         anyhow::Ok(snapshot)
     });
-    // A name lookup that hangs cannot be cancelled.
-    runtime.shutdown_background();
     snapshot.context("cannot ask the cluster")
 }
 
-/// Polls the cluster and watches the capacity rules until it is dropped.
-pub async fn run(config: Hbase, send: impl Fn(Update)) {
-    tokio::join!(capacity::watch(&config, &send), poll(&config, &send));
+/// Finds every daemon once, and reads their states and their logs into `engine`.
+pub fn pull_once(
+    config: &Hbase,
+    engine: &mut Engine,
+    input: &mut report::Input,
+    is_read_elsewhere: IsReadElsewhere,
+) -> anyhow::Result<Pulled> {
+    block_on(async {
+        let stack = Stack::new(config)?;
+        stack.survey().await;
+        engine.observe_probes(Some(stack.directory().probes()));
+        Ok(pull::scan(&stack, engine, input, is_read_elsewhere).await)
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs cannot be cancelled.
+    runtime.shutdown_background();
+    result
+}
+
+/// Polls the cluster, pulls its logs into `sink` and watches the capacity rules until it is dropped.
+pub async fn run(
+    config: Hbase,
+    send: impl Fn(Update),
+    sink: &Sink,
+    is_read_elsewhere: IsReadElsewhere<'_>,
+) {
+    let cluster = async {
+        for source in ["gauges", "pull"] {
+            send(Update::Conditions { source, conditions: Vec::new() });
+        }
+        if config.masters.is_empty() && config.daemons.is_empty() {
+            send(Update::Probes(None));
+        }
+        let report = |conditions| send(Update::Conditions { source: "hbase", conditions });
+        if config.masters.is_empty() && config.rest.is_none() && config.daemons.is_empty() {
+            return report(Vec::new());
+        }
+        let stack = match Stack::new(&config) {
+            Ok(stack) => Arc::new(stack),
+            Err(error) => return report(vec![unreachable(&error, crate::now())]),
+        };
+        let logs = async {
+            if config.pull_logs {
+                tokio::time::sleep(
+                    sink.setup().config.fleet.as_ref().map_or(Duration::ZERO, |_| EDGES_REPORT),
+                )
+                .await;
+                pull::follow(&stack, sink, is_read_elsewhere).await;
+            }
+        };
+        tokio::join!(poll(&stack, &send), stack.watch(&send), logs);
+    };
+    tokio::join!(capacity::watch(&config, &send), cluster);
 }
 
 fn describe(error: &anyhow::Error) -> String {
@@ -91,12 +167,13 @@ enum Answer {
     Server { name: String, sample: anyhow::Result<ServerSample>, stall: Option<Condition> },
 }
 
-async fn poll(config: &Hbase, send: &impl Fn(Update)) {
+async fn poll(stack: &Arc<Stack>, send: &impl Fn(Update)) {
+    let config = &stack.config;
     let report = |conditions| send(Update::Conditions { source: "hbase", conditions });
     if config.masters.is_empty() && config.rest.is_none() {
         return report(Vec::new());
     }
-    let shared = match Asker::new(config) {
+    let shared = match Asker::new(stack.clone()) {
         Ok(asker) => Arc::new(Shared {
             asker,
             config: config.clone(),
@@ -180,7 +257,12 @@ async fn follow_master(shared: Arc<Shared>, answers: mpsc::Sender<Answer>) {
     let mut turns = every(shared.config.poll_interval);
     loop {
         turns.tick().await;
-        if answers.send(Answer::Master(shared.asker.overview().await)).await.is_err() {
+        let overview = shared.asker.overview().await;
+        // A backup may have taken over, or been found, well before the next turn.
+        if overview.is_err() {
+            turns.reset_after(shared.config.poll_interval.min(LINKS_WAIT));
+        }
+        if answers.send(Answer::Master(overview)).await.is_err() {
             return;
         }
     }

@@ -56,11 +56,11 @@ impl Campaign {
                 continue;
             };
             eprintln!(
-                "{:>5} s  recorded {}; agent: {:?}, first incident after {:?} s",
+                "{:>5} s  recorded {}; the agents pass: {:?}, first incidents after {:?} s",
                 began.elapsed().as_secs(),
                 run.name(),
-                run.truth.score(&run.observed.incidents),
-                run.seconds_to_alert(),
+                run.observed.each_ref().map(|it| run.truth.score(&it.incidents).passes()),
+                [0, 1].map(|agent| run.seconds_to_alert(agent)),
             );
             runs.push(run);
             last = Some(trial);
@@ -105,11 +105,15 @@ fn recover(Trial { mut stack, repairs, is_spoiled, .. }: Trial) -> Option<Stack>
 fn print_scorecards(runs: &[Run]) {
     let scanned: Vec<_> = runs.iter().map(|r| (r.name(), r.truth.score(&r.scanned()))).collect();
     println!("\nscan, on the recordings\n\n{}", scorecard(&scanned));
-    let live: Vec<_> =
-        runs.iter().map(|r| (r.name(), r.truth.score(&r.observed.incidents))).collect();
-    println!("\nThe agent, beside the cluster\n\n{}", scorecard(&live));
+    print_agent(runs, 0, "The agent that reads the files");
+    print_agent(runs, 1, "The agent that has only a master's URL");
+}
+
+fn print_agent(runs: &[Run], agent: usize, title: &str) {
+    let live = runs.iter().map(|r| (r.name(), r.truth.score(&r.observed[agent].incidents)));
+    println!("\n{title}\n\n{}", scorecard(&Vec::from_iter(live)));
     let faults = runs.iter().filter(|run| run.truth.alert == Alert::Must);
-    let mut delays: Vec<_> = faults.filter_map(Run::seconds_to_alert).collect();
+    let mut delays: Vec<_> = faults.filter_map(|run| run.seconds_to_alert(agent)).collect();
     delays.sort();
     if let Some(longest) = delays.last() {
         let median = delays[delays.len() / 2];

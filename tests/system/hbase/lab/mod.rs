@@ -61,5 +61,10 @@ fn scenario(case: &str) {
     let case = cases::named(Shape::Small, case);
     let (run, _trial) = Run::perform(Stack::start(Shape::Small), &case, 1, Path::new(SCRATCH));
     run.truth.assert_met_by(&run.scanned());
-    run.truth.assert_met_by(&run.observed.incidents);
+    run.truth.assert_met_by(&run.observed[0].incidents);
+    // Whatever the other agent says of so short a fault, it must have found the stack and its logs.
+    let remote: serde_json::Value = serde_json::from_slice(&run.observed[1].report).unwrap();
+    let polled = remote["processes"].as_array().unwrap().iter().filter(|it| it["polled"] == true);
+    assert_eq!(polled.filter(|it| it["state"] != "unknown").count(), Shape::Small.daemons().len());
+    assert!(remote["input"]["files"].as_u64() >= Some(8));
 }

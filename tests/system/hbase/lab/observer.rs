@@ -1,4 +1,4 @@
-//! Watches one run from the client's host: a new agent, and a sampler of each daemon's metrics.
+//! Watches one run from the client's host: two new agents, and a sampler of each daemon's metrics.
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -22,22 +22,29 @@ const GRACE: Duration = Duration::from_secs(15);
 const ASK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Observer {
-    agent: Process,
-    since: Timestamp,
+    agents: [Agent; 2],
     sampler: Repeating<()>,
+}
+
+struct Agent {
+    name: &'static str,
+    process: Process,
+    since: Timestamp,
     first_incident: Repeating<Timestamp>,
 }
 
-/// What the agent made of a run.
+/// What an agent made of a run.
 pub struct Observed {
     pub incidents: Vec<Value>,
     /// When it first listed one. Mail would follow after `group_wait`.
     pub first_incident: Option<Timestamp>,
+    /// Its last report, as JSON.
+    pub report: Vec<u8>,
 }
 
 impl Observer {
     pub fn start(site: &Site, since: Timestamp) -> Observer {
-        for folder in ["state", "jmx"].map(|name| site.path(name)) {
+        for folder in ["local", "remote", "jmx"].map(|name| site.path(name)) {
             if folder.exists() {
                 fs::remove_dir_all(folder).unwrap();
             }
@@ -45,50 +52,66 @@ impl Observer {
         let masters = site.shape.with_role(MASTER).into_iter();
         let masters: Vec<_> =
             masters.map(|m| format!("http://{}:16010", host_name(m.host))).collect();
-        let config = format!(
-            "state_dir = {:?}\n[logs]\npaths = [{:?}]\ntimezone = 'UTC'\n\
-             [host]\nenabled = false\n[hbase]\nmasters = {masters:?}\n",
-            site.path("state"),
-            site.path("logs"),
-        );
-        fs::write(site.path("regionwatch.toml"), config).unwrap();
-        let errors = File::create(site.path("agent.err")).unwrap();
-        let agent = Process::spawn(regionwatch(site, &["run"]).stderr(errors));
-
-        let mut status = regionwatch(site, &["status", "--json"]);
-        let first_incident = Repeating::start(ASK_EVERY, move || {
-            incidents(&mut status, since).is_ok_and(|all| !all.is_empty()).then(Timestamp::now)
-        });
+        let local = format!("logs.paths = [{:?}]\nhbase.masters = {masters:?}", site.path("logs"));
+        let remote =
+            format!("logs.paths = []\nhbase.pull_logs = true\nhbase.masters = {:?}", &masters[..1]);
+        let agents = [
+            Agent::start(site, "local", &local, since),
+            Agent::start(site, "remote", &remote, since),
+        ];
         let mut sample = sampler(site);
         let sampler = Repeating::start(SAMPLE_EVERY, move || {
             // It fails for a daemon that does not answer, which then has no file.
             sample.output().unwrap();
             None
         });
-        Observer { agent, since, sampler, first_incident }
+        Observer { agents, sampler }
     }
 
     /// Gives an agent that has listed no incident yet some more time.
     pub fn wait_for_incident(&self) {
         let deadline = Instant::now() + GRACE;
-        while !self.first_incident.thread.is_finished() && Instant::now() < deadline {
+        let is_waiting = || self.agents.iter().any(|it| !it.first_incident.thread.is_finished());
+        while is_waiting() && Instant::now() < deadline {
             std::thread::sleep(ASK_EVERY);
         }
     }
 
-    pub fn finish(mut self, site: &Site) -> Observed {
-        assert!(self.agent.is_running(), "the agent exited; see agent.err");
-        let first_incident = self.first_incident.stop();
-        let mut status = regionwatch(site, &["status", "--json"]);
-        let incidents = eventually(PATIENCE, || incidents(&mut status, self.since));
+    /// What the agent that reads the files saw, and the one that was given only the first master's URL.
+    pub fn finish(self, site: &Site) -> [Observed; 2] {
         self.sampler.stop();
-        Observed { incidents, first_incident }
+        self.agents.map(|agent| agent.finish(site))
     }
 }
 
-fn regionwatch(site: &Site, args: &[&str]) -> Command {
+impl Agent {
+    fn start(site: &Site, name: &'static str, inputs: &str, since: Timestamp) -> Agent {
+        let state = site.path(name);
+        let config = format!(
+            "state_dir = {state:?}\nlogs.timezone = 'UTC'\nhost.enabled = false\n{inputs}\n"
+        );
+        fs::write(state.with_extension("toml"), config).unwrap();
+        let errors = File::create(state.with_extension("err")).unwrap();
+        let process = Process::spawn(regionwatch(site, name, &["run"]).stderr(errors));
+        let mut status = regionwatch(site, name, &["status", "--json"]);
+        let first_incident = Repeating::start(ASK_EVERY, move || {
+            incidents(&mut status, since).is_ok_and(|all| !all.is_empty()).then(Timestamp::now)
+        });
+        Agent { name, process, since, first_incident }
+    }
+
+    fn finish(mut self, site: &Site) -> Observed {
+        assert!(self.process.is_running(), "an agent exited; see {}.err", self.name);
+        let first_incident = self.first_incident.stop();
+        let mut status = regionwatch(site, self.name, &["status", "--json"]);
+        let incidents = eventually(PATIENCE, || incidents(&mut status, self.since));
+        Observed { incidents, first_incident, report: status.output().unwrap().stdout }
+    }
+}
+
+fn regionwatch(site: &Site, agent: &str, args: &[&str]) -> Command {
     let mut command = site.network.command(CLIENT_HOST, crate::support::binary());
-    command.args(args).arg("--config").arg(site.path("regionwatch.toml"));
+    command.args(args).arg("--config").arg(site.path(agent).with_extension("toml"));
     command
 }
 

@@ -28,7 +28,8 @@ const RECORDED: &str = r"\.(?:log|json|com\.out(?:\.\d)?)$|/syslog$|/stderr$";
 
 pub struct Run {
     pub truth: Truth,
-    pub observed: Observed,
+    /// By the agent that reads the files, and by the one that has only a master's URL.
+    pub observed: [Observed; 2],
     /// Holds its recording.
     pub folder: PathBuf,
 }
@@ -70,6 +71,9 @@ impl Run {
         pack(trial.site(), "jmx", &folder.join("jmx.tar.xz"));
         fs::write(folder.join("truth.json"), serde_json::to_string_pretty(&truth).unwrap() + "\n")
             .unwrap();
+        for (name, observed) in ["local.json", "remote.json"].into_iter().zip(&observed) {
+            fs::write(folder.join(name), &observed.report).unwrap();
+        }
         (Run { truth, observed, folder }, trial)
     }
 
@@ -82,9 +86,14 @@ impl Run {
         self.truth.scan(crate::support::binary(), &self.folder)
     }
 
-    /// From the fault to the agent's first incident.
-    pub fn seconds_to_alert(&self) -> Option<i64> {
-        Some(self.observed.first_incident?.duration_since(self.truth.actions[0].start).as_secs())
+    /// From the fault to an agent's first incident.
+    pub fn seconds_to_alert(&self, agent: usize) -> Option<i64> {
+        Some(
+            self.observed[agent]
+                .first_incident?
+                .duration_since(self.truth.actions[0].start)
+                .as_secs(),
+        )
     }
 }
 

@@ -144,9 +144,12 @@ fn a_drained_server_is_told_from_one_that_died_loaded() {
     let joined = sim.start("db4");
     sim.regions_on(&heir).iter().for_each(|region| sim.shift(region, &joined));
     let cluster = sim.cluster();
-    assert_eq!(cluster.regions_when_lost(&died), Some(3));
-    assert_eq!((cluster.was_drained(&died), cluster.regions_when_lost(&joined)), (false, None));
-    assert!(cluster.was_drained(&drained));
+    assert_eq!(cluster.losses().regions(&died), Some(3));
+    assert_eq!(
+        (cluster.losses().was_drained(&died), cluster.losses().regions(&joined)),
+        (false, None)
+    );
+    assert!(cluster.losses().was_drained(&drained));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod status;
 mod tests;
 
 use super::{MAX_REGIONS, MAX_SERVERS, ServerName, Snapshot};
-use json::Json;
+pub(crate) use json::Json;
 
 /// Many times what a region server can hold.
 const MAX_REGIONS_A_SERVER: usize = 50_000;

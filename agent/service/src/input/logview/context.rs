@@ -8,7 +8,7 @@ use regionwatch_engine::protocol::{ContextQuery, LogPage};
 use regionwatch_patterns::{MAX_RECORD, Origin, Reader};
 
 use super::Parser;
-use super::files::{self, LogFile};
+use super::files::LogFile;
 
 /// The bytes that one request may pass over.
 pub const BUDGET: u64 = 4 << 30;
@@ -29,7 +29,7 @@ pub fn read(
         return Err(format!("{name} is on {node}, and can be read there."));
     }
     let (path, stream) = (Path::new(name), Origin::from_path(Path::new(name)).stream);
-    let mut files = files::readable(watched);
+    let mut files = parser.logs(watched);
     let archive = files.iter().find(|file| file.path != path && path.starts_with(&file.path));
     let spool = archive.and_then(|_| tempfile::NamedTempFile::new().ok());
     let member = archive.zip(spool.as_ref()).and_then(|(all, to)| all.member(path, to.path()));
@@ -56,6 +56,9 @@ pub fn read(
     Err(match failure {
         _ if search.left == 0 => format!("{name} is too large to search for this line."),
         Some(failure) => failure,
+        None if files[0].held.is_some() => {
+            format!("Only the end of that log is held here. {name} has the rest.")
+        }
         None => format!("This line is no longer in {name}, or in a rotation of it."),
     })
 }
@@ -92,7 +95,8 @@ impl Search<'_> {
         // The window may begin in the middle of a record.
         let partial = usize::from(skipped > 0 && focus > 0);
         let records = records.into_iter().skip(partial).map(|record| {
-            let line = skipped + record.line;
+            let line =
+                file.held.as_ref().map_or(0, |held| held.lines_dropped) + skipped + record.line;
             super::shown(record, Some(line))
         });
         let (records, focus) = (records.collect(), Some(focus - partial));

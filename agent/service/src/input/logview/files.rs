@@ -10,6 +10,7 @@ use regionwatch_patterns::{Origin, Time, rotation};
 use crate::input::decompress::Meter;
 use crate::input::open::{self, Text};
 use crate::input::unpack::{Member, Unpacker};
+use crate::sink::PulledLog;
 
 /// Enough of a log to hold the lines in which a daemon names itself.
 const BEGINNING: u64 = 8 << 10;
@@ -21,6 +22,8 @@ pub struct LogFile {
     pub origin: Origin,
     pub len: u64,
     pub modified: Time,
+    /// What is held of a log that is read over HTTP.
+    pub held: Option<PulledLog>,
 }
 
 impl LogFile {
@@ -28,7 +31,24 @@ impl LogFile {
     fn at(path: PathBuf) -> Option<LogFile> {
         let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
         let modified = metadata.modified().map(Time::from).unwrap_or_default();
-        Some(LogFile { origin: Origin::from_path(&path), len: metadata.len(), modified, path })
+        Some(LogFile {
+            origin: Origin::from_path(&path),
+            len: metadata.len(),
+            modified,
+            path,
+            held: None,
+        })
+    }
+
+    pub fn pulled(url: &str, log: &PulledLog) -> LogFile {
+        let (path, len) = (PathBuf::from(url), log.text.len() as u64);
+        LogFile {
+            origin: Origin::from_path(&path),
+            len,
+            modified: log.grew,
+            path,
+            held: Some(log.clone()),
+        }
     }
 
     /// A member of this archive, unpacked into `spool`. `path` is as a scan names it.
@@ -52,7 +72,9 @@ impl LogFile {
 
     /// Its text, from the start.
     pub fn open(&self) -> io::Result<Text<'static>> {
-        open::text(&self.path, &Meter::default())
+        let Some(held) = &self.held else { return open::text(&self.path, &Meter::default()) };
+        let bytes = Box::new(io::Cursor::new(held.text.to_vec()));
+        Ok(Text { first_stamp: None, is_plain: true, bytes })
     }
 
     pub fn beginning(&self) -> Vec<u8> {
@@ -63,7 +85,7 @@ impl LogFile {
     }
 }
 
-/// The watched files and what rotation has made of them, newest first.
+/// The watched files and what rotation has made of them.
 pub fn readable(watched: &[PathBuf]) -> Vec<LogFile> {
     let mut by_folder: BTreeMap<&Path, HashSet<&str>> = BTreeMap::new();
     for path in watched {
@@ -81,9 +103,7 @@ pub fn readable(watched: &[PathBuf]) -> Vec<LogFile> {
     }
     paths.sort();
     paths.dedup();
-    let mut files: Vec<LogFile> = paths.into_iter().filter_map(LogFile::at).collect();
-    files.sort_by_key(|file| std::cmp::Reverse(file.modified));
-    files
+    paths.into_iter().filter_map(LogFile::at).collect()
 }
 
 fn is_rotation(name: &str, watched: &HashSet<&str>) -> bool {

@@ -13,19 +13,21 @@ use std::sync::Arc;
 use regionwatch_engine::protocol::{LogRecord, Request, Response};
 use regionwatch_patterns::{Catalogue, End, ReadOptions, Reader, Record};
 
+use crate::sink::Pulled;
 use files::LogFile;
 
 /// A record is shown up to this length.
 const LONGEST_RECORD: usize = 64 << 10;
 
-/// Answers `Logs` and `Context`. It reads `files` and their rotations, whatever the request names.
+/// Answers `Logs` and `Context`. It reads `files`, their rotations and `pulled`, whatever the request names.
 pub fn answer(
     files: &[PathBuf],
+    pulled: &Pulled,
     catalogue: Arc<Catalogue>,
     options: ReadOptions,
     request: &Request,
 ) -> Response {
-    let parser = Parser { catalogue, options };
+    let parser = Parser { catalogue, options, pulled: pulled.clone() };
     let page = match request {
         Request::Logs(query) => tail::read(files, &parser, query, tail::BUDGET),
         Request::Context(query) => context::read(files, &parser, query, context::BUDGET),
@@ -37,9 +39,18 @@ pub fn answer(
 struct Parser {
     catalogue: Arc<Catalogue>,
     options: ReadOptions,
+    pulled: Pulled,
 }
 
 impl Parser {
+    /// All that may be read, newest first.
+    fn logs(&self, watched: &[PathBuf]) -> Vec<LogFile> {
+        let mut logs = files::readable(watched);
+        logs.extend(self.pulled.0.iter().map(|(url, log)| LogFile::pulled(url, log)));
+        logs.sort_by_key(|log| std::cmp::Reverse(log.modified));
+        logs
+    }
+
     /// A reader that knows whose log this is: by its name or, failing that, by how it begins.
     fn reader(&self, file: &LogFile) -> Reader {
         let path = Path::new(&file.origin.file);

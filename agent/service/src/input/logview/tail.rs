@@ -14,7 +14,7 @@ use regionwatch_engine::protocol::{ANY_FAMILY, LogPage, LogQuery};
 use regionwatch_patterns::{Daemon, MAX_RECORD, Origin, Reader, Record, Time, same_host};
 
 use super::Parser;
-use super::files::{self, LogFile};
+use super::files::LogFile;
 use crate::input::open;
 
 /// The bytes that one request may cut into records.
@@ -37,11 +37,11 @@ pub fn read(
     budget: u64,
 ) -> Result<LogPage, String> {
     let filter = Filter::new(query)?;
-    let mut page = LogPage { version: version(watched), ..LogPage::default() };
+    let mut page = LogPage { version: version(watched, parser), ..LogPage::default() };
     if query.seen == Some(page.version) {
         return Ok(page);
     }
-    let files = files::readable(watched);
+    let files = parser.logs(watched);
     let (mut hosts, mut daemons, mut sources) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for file in files.iter().take(MOST_FILES) {
         let reader = parser.reader(file);
@@ -65,8 +65,9 @@ pub fn read(
 }
 
 /// Changes whenever a watched file does. It fits in the integers that JSON readers keep exactly.
-fn version(watched: &[PathBuf]) -> u64 {
+fn version(watched: &[PathBuf], parser: &Parser) -> u64 {
     let mut hasher = DefaultHasher::new();
+    parser.pulled.0.values().for_each(|log| log.bytes_read.hash(&mut hasher));
     for path in watched {
         let state = fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
         (path, state).hash(&mut hasher);
@@ -192,7 +193,7 @@ impl<'a> Source<'a> {
         }
         let start = self.end.saturating_sub(self.chunk);
         let mut bytes = vec![0; (self.end - start) as usize];
-        match &self.unpacked {
+        match self.unpacked.as_ref().or(self.file.held.as_ref().map(|held| &*held.text)) {
             Some(text) => bytes.copy_from_slice(&text[start as usize..self.end as usize]),
             None => File::open(&self.file.path)?.read_exact_at(&mut bytes, start)?,
         }

@@ -23,7 +23,8 @@ struct Logs {
 impl Logs {
     fn new() -> Logs {
         let options = ReadOptions { zone: TimeZone::UTC, now: crate::now(), host: None };
-        let parser = Parser { catalogue: Catalogue::builtin(), options };
+        let parser =
+            Parser { catalogue: Catalogue::builtin(), options, pulled: Default::default() };
         Logs { folder: tempfile::tempdir().unwrap(), watched: Vec::new(), parser }
     }
 

@@ -53,7 +53,8 @@ pub fn read(
     engine: &mut Engine,
     progress: impl Fn(u64, u64) + Sync,
 ) -> anyhow::Result<Scanned> {
-    let mut scanned = Scanned { input: Input { skipped, ..Input::default() }, files: Vec::new() };
+    let mut scanned =
+        Scanned { input: Input { skipped, ..Input::default() }, ..Scanned::default() };
     let mut spool = Spool::new();
     let logs = survey::survey(files, &mut spool, &mut scanned, &progress)?;
     let all = series::in_order(logs, &spool, &mut scanned.input.skipped);

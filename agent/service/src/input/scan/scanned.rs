@@ -10,11 +10,12 @@ use crate::input::reason;
 /// It is told the bytes done and the total: of each archive as it is unpacked, and then of all.
 pub(super) type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Scanned {
     pub input: Input,
     /// The files on disk that were read.
     pub files: Vec<PathBuf>,
+    pub pulled: crate::Pulled,
 }
 
 impl Scanned {

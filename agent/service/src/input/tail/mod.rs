@@ -21,6 +21,7 @@ mod usual;
 mod wake;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -210,18 +211,29 @@ impl Tailer {
     }
 
     fn read(&mut self, now: Time, take: &mut impl FnMut(Batch)) {
-        let began = Instant::now();
         let mut waiting =
             self.ids_where(|track| track.wants_turn(now) && !self.held.contains(&track.series));
-        waiting.sort_by_key(|id| self.tracks[id].served);
+        if waiting.is_empty() {
+            return;
+        }
+        // A daemon's log does not wait behind thousands of tasks' logs.
+        waiting
+            .sort_by_cached_key(|id| (is_a_tasks(self.tracks[id].path()), self.tracks[id].served));
         for id in &waiting {
             self.tracks.entry(*id).and_modify(|track| track.check_clock(&self.options));
         }
-        if !waiting.is_empty() {
-            self.zone_shifts = clock::zone_shifts(self.tracks.values());
+        self.zone_shifts = clock::zone_shifts(self.tracks.values());
+        let mut series: HashMap<OsString, Vec<TrackId>> = HashMap::new();
+        if waiting.iter().any(|id| self.tracks[id].saved.reader.is_none()) {
+            self.tracks
+                .iter()
+                .for_each(|(id, it)| series.entry(it.series.clone().into()).or_default().push(*id));
         }
+        // Each look passes over every track, so with many it must get more done.
+        let (began, longest) =
+            (Instant::now(), LONGEST_LOOK.max(2 * ENTRY_COST * self.tracks.len() as u32));
         for id in waiting {
-            let reader = self.reader_for(id);
+            let reader = self.reader_for(id, &series);
             let Some(track) = self.tracks.get_mut(&id) else { continue };
             self.turns += 1;
             track.served = self.turns;
@@ -253,7 +265,7 @@ impl Tailer {
                 None => track.resume_at = now + POLL / 10,
             }
             self.sweep_wanted |= track.is_gone();
-            if began.elapsed() > LONGEST_LOOK {
+            if began.elapsed() > longest {
                 break;
             }
         }
@@ -261,7 +273,7 @@ impl Tailer {
 
     /// A new file carries on from the one before it in its series, which knows who the daemon
     /// is. None while that one is still to be read.
-    fn reader_for(&self, id: TrackId) -> Option<Reader> {
+    fn reader_for(&self, id: TrackId, series: &HashMap<OsString, Vec<TrackId>>) -> Option<Reader> {
         let track = &self.tracks[&id];
         let resume = |track: &Track| {
             let state = track.saved.reader.clone()?;
@@ -275,9 +287,8 @@ impl Tailer {
         }
         let age =
             |track: &Track| (!track.is_rotated() && track.is_watched(), track.saved.stat.modified);
-        let earlier = self.tracks.values().filter(|other| {
-            other.series.as_os_str() == track.series.as_os_str() && age(other) < age(track)
-        });
+        let others = series.get(track.series.as_os_str()).into_iter().flatten();
+        let earlier = others.map(|id| &self.tracks[id]).filter(|other| age(other) < age(track));
         if earlier.clone().any(|other| other.backlog() > 0 && !other.caught_up) {
             return None;
         }
@@ -397,6 +408,13 @@ impl Tailer {
         self.removed.clear();
         self.tracks.values_mut().for_each(|track| track.dirty = false);
     }
+}
+
+/// Whether it is the log of a task or a job, or a folder of those.
+pub fn is_a_tasks(path: &Path) -> bool {
+    let starts = ["application_", "container_", "job_", "attempt_"];
+    path.iter()
+        .any(|part| starts.iter().any(|it| part.as_encoded_bytes().starts_with(it.as_bytes())))
 }
 
 /// A path as one line of harmless text.

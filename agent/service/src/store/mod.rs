@@ -1,5 +1,8 @@
 //! The SQLite file in the state folder, and the lock on that folder.
 
+pub mod history;
+pub mod records;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -202,7 +205,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     // An exclusive connection needs no shared-memory file, which a full disk would refuse.
     connection.execute_batch(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;
-         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 100;",
+         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 200;",
     )?;
     Ok(connection)
 }
@@ -280,7 +283,11 @@ pub fn get<T: DeserializeOwned>(store: &Connection, key: &str) -> anyhow::Result
 pub fn put(store: &Connection, key: &str, json: &str) -> rusqlite::Result<()> {
     let upsert =
         "INSERT INTO state VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value != ?2";
-    store.execute(upsert, [key, json]).map(drop)
+    store.prepare_cached(upsert)?.execute([key, json]).map(drop)
+}
+
+pub fn remove(store: &Connection, key: &str) -> rusqlite::Result<()> {
+    store.prepare_cached("DELETE FROM state WHERE key = ?1")?.execute([key]).map(drop)
 }
 
 pub fn checkpoints<T: DeserializeOwned>(store: &Connection) -> anyhow::Result<Vec<(i64, T)>> {
