@@ -39,7 +39,7 @@ lay_out() {
   "$binary" completions bash >"$share/bash-completion/completions/regionwatch"
   "$binary" completions zsh >"$share/zsh/site-functions/_regionwatch"
   "$binary" completions fish >"$share/fish/vendor_completions.d/regionwatch.fish"
-  cp -r --no-preserve=mode "$here"/../{README.md,LICENSE,docs} "$share/doc/regionwatch"
+  cp -r --no-preserve=mode "$here"/../{README.md,LICENSE,docs,packaging/grafana.json} "$share/doc/regionwatch"
 }
 
 # usage: lay_out_system ROOT UNIT_FOLDER

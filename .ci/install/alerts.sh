@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The real receivers that alerts are tested against: Mailpit and Alertmanager.
+# The real receivers that alerts are tested against: Mailpit, Alertmanager, and a browser for the post-mortem.
 set -euo pipefail
 
 missing=()
@@ -7,6 +7,7 @@ need() { command -v "$1" >/dev/null || missing+=("$2"); }
 need prometheus-alertmanager prometheus-alertmanager
 need openssl openssl
 need curl curl
+need chromium chromium
 
 if ((${#missing[@]})); then
   apt-get -o DPkg::Lock::Timeout=300 update

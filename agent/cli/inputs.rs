@@ -32,9 +32,12 @@ pub struct Inputs {
     #[arg(long, value_name = "Z", value_parser = parse_zone)]
     timezone: Option<TimeZone>,
     /// Saved output of the shell's `status 'detailed'`, or REST cluster status, taken as the state
-    /// when the logs end
+    /// when the logs end. Given twice, the earlier first, it also shows where the requests go
     #[arg(long, value_name = "FILE")]
-    status: Option<PathBuf>,
+    status: Vec<PathBuf>,
+    /// The time between two --status files, such as 20m [default: by their modification times]
+    #[arg(long, value_name = "TIME", requires = "status", value_parser = humantime::parse_duration)]
+    apart: Option<Duration>,
     /// Ask this master's web port, such as http://master1:16010, and its region servers; may be
     /// repeated for backup masters
     #[arg(long, value_name = "URL", conflicts_with = "status")]
@@ -50,7 +53,7 @@ pub struct Inputs {
 impl Inputs {
     /// Whether there is anything to read.
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.status.is_none() && self.master.is_empty()
+        self.paths.is_empty() && self.status.is_empty() && self.master.is_empty()
     }
 
     /// Whether anything was said about how to read.
@@ -63,7 +66,7 @@ impl Inputs {
 
     /// An error if logs were all that was given, and none could be read.
     pub fn check(&self, scanned: &Scanned) -> anyhow::Result<()> {
-        let has_listing = self.status.is_some() || !self.master.is_empty() && !self.pull_logs;
+        let has_listing = !self.status.is_empty() || !self.master.is_empty() && !self.pull_logs;
         if has_listing { Ok(()) } else { scanned.check() }
     }
 
@@ -82,7 +85,7 @@ impl Inputs {
         // Before the logs, so that a mistake shows at once.
         let listing = match self.listing(&config.hbase) {
             // A backup master still leads to the logs, which say why none is active.
-            Err(_) if self.pull_logs => None,
+            Err(_) if self.pull_logs => Vec::new(),
             listing => listing?,
         };
         let cluster = config.cluster.clone();
@@ -107,22 +110,36 @@ impl Inputs {
             let hbase = self.hbase(&config.hbase);
             scanned.pulled = poll::pull_once(&hbase, &mut engine, &mut scanned.input, &is_given)?;
             // With no log either, the reason is that no master answers.
-            if scanned.input.files == 0 && listing.is_none() {
+            if scanned.input.files == 0 && listing.is_empty() {
                 self.listing(&config.hbase)?;
             }
         }
-        if let Some(listing) = listing {
+        for listing in listing {
             engine.cluster_mut().observe_snapshot(listing);
         }
         Ok((engine, scanned))
     }
 
     /// The cluster's own account of its regions, if one was given.
-    fn listing(&self, hbase: &Hbase) -> anyhow::Result<Option<Snapshot>> {
-        if self.master.is_empty() {
-            return self.status.as_deref().map(poll::read_status).transpose();
+    fn listing(&self, hbase: &Hbase) -> anyhow::Result<Vec<Snapshot>> {
+        if !self.master.is_empty() {
+            return Ok(vec![poll::once(&self.hbase(hbase))?]);
         }
-        poll::once(&self.hbase(hbase)).map(Some)
+        let read = self.status.iter().map(|path| poll::read_status(path));
+        let mut listings = read.collect::<anyhow::Result<Vec<_>>>()?;
+        ensure!(listings.len() <= 2, "give --status once or twice");
+        if let [earlier, later] = &self.status[..] {
+            let (earlier, later) = (earlier.metadata()?.modified()?, later.metadata()?.modified()?);
+            let apart = self.apart.unwrap_or(later.duration_since(earlier).unwrap_or_default());
+            ensure!(
+                apart >= balance::sustained(),
+                "the second --status must be at least {} later than the first. If the files' times \
+                 do not show how far apart they were taken, say so with --apart",
+                regionwatch_patterns::spoken(balance::sustained())
+            );
+            listings[1].interval = Some(apart);
+        }
+        Ok(listings)
     }
 
     fn hbase(&self, configured: &Hbase) -> Hbase {

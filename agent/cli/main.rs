@@ -9,13 +9,16 @@ mod doctor;
 mod history;
 mod inputs;
 mod man;
+mod postmortem;
 mod print;
+mod report;
 mod run;
 mod scan;
 mod screen;
 mod signatures;
 mod silence;
 mod status;
+mod test_alerts;
 mod test_email;
 mod top;
 mod watch;
@@ -50,6 +53,8 @@ enum Command {
     Signatures(signatures::Args),
     /// Diagnose logs at rest
     Scan(scan::Args),
+    /// Write a post-mortem, of logs at rest or of the running agent's incidents
+    Report(report::Args),
     /// Run the agent alone, as systemd does
     Run(run::Args),
     /// Show the running agent's report
@@ -64,7 +69,9 @@ enum Command {
     Ack(ack::Args),
     /// Check the configuration and the files that it names
     CheckConfig(check_config::Args),
-    /// Send a test message, and explain a failure
+    /// Send a test message through every channel, and explain each failure
+    TestAlerts(test_alerts::Args),
+    /// Send a test mail, and explain a failure
     TestEmail(test_email::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
@@ -81,6 +88,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Doctor(args) => doctor::run(args),
         Command::Signatures(args) => signatures::run(args, config?),
         Command::Scan(args) => scan::run(args, config?),
+        Command::Report(args) => report::run(args, config?),
+        Command::TestAlerts(args) => test_alerts::run(args, config?),
         Command::Run(args) => run::run(args, config?),
         Command::Status(args) => status::run(args, config),
         Command::History(args) => history::run(args, config?),

@@ -57,7 +57,7 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     }
     was_read?;
     if args.tui {
-        explore(&args.screen, engine, report.clone(), logs)?;
+        args.screen.show(answers(engine, report.clone(), logs))?;
     } else if !args.json {
         print::report(&report, &engine.settings().zone, args.all)?;
     }
@@ -68,15 +68,15 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(fails)))
 }
 
-fn explore(
-    screen: &Screen,
-    engine: &'static Engine,
+/// Answers as an agent would.
+pub fn answers(
+    engine: &Engine,
     report: Report,
     (files, pulled): (Vec<PathBuf>, Pulled),
-) -> anyhow::Result<()> {
+) -> impl Fn(Request) -> anyhow::Result<Response> {
     let now = report.time.unwrap_or_else(regionwatch_service::now);
     let options = ReadOptions { zone: engine.settings().zone.clone(), now, host: None };
-    screen.show(move |request| {
+    move |request| {
         Ok(match request {
             Request::Report => Response::Report(Box::new(report.clone())),
             _ => engine.answer(&request, None).unwrap_or_else(|| {
@@ -89,5 +89,5 @@ fn explore(
                 )
             }),
         })
-    })
+    }
 }

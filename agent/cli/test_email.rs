@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anstream::println;
 use anyhow::{anyhow, bail};
 use regionwatch_service::config::{Channel, Config, parse_mailbox};
-use regionwatch_service::outbox::{Outcome, send_test_email};
+use regionwatch_service::outbox::{Outcome, send_test};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,9 +23,11 @@ pub fn run(args: Args, config: Config) -> anyhow::Result<ExitCode> {
         let names = config.alert_policy().destinations.into_iter().map(|it| it.name);
         to.extend(names.filter(|name| Channel::of_destination(name) == Channel::Email));
     }
-    let refusals = match send_test_email(&config, &to)? {
+    let refusals = match send_test(&config, Channel::Email, &to)? {
         Outcome::Answered(refusals) => refusals,
-        Outcome::Failed(reason) => bail!("no mail was sent. {reason}"),
+        Outcome::Failed(reason) | Outcome::Throttled(reason, _) => {
+            bail!("no mail was sent. {reason}")
+        }
     };
     for address in to.iter().filter(|address| refusals.iter().all(|it| it.to != **address)) {
         println!("The server took the message for {address}.");

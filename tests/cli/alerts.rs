@@ -62,10 +62,13 @@ fn a_pause_an_expiry_and_an_abort_reach_status_and_are_one_mail_that_names_the_h
     assert_eq!(report["incidents"].as_array().unwrap().len(), 1);
 
     let mail = smtp.wait_for("rs1");
-    assert!(mail.subject().starts_with("[prod] CRITICAL: rs1 "), "{}", mail.subject());
+    let start = "[prod] CRITICAL: 1 region server down; rs1 ";
+    assert!(mail.subject().starts_with(start), "{}", mail.subject());
+    assert!(mail.text().lines().count() <= 40, "{}", mail.text());
+    assert_contains(&mail.raw, "filename=\"post-mortem-");
     assert_contains(&mail.subject(), "jvm-pause");
     let ack = format!("regionwatch ack {}", report["incidents"][0]["id"].as_str().unwrap());
-    for wanted in ["NEXT STEP", "REGION LOAD", "We slept 48211ms", "ABORTING", ".log:3", &ack] {
+    for wanted in ["NEXT STEP", "We slept 48211ms", ".log:1", &ack] {
         assert_contains(&mail.text(), wanted);
     }
     assert_eq!(all_mail(&sandbox, &smtp).len(), 1);
@@ -303,7 +306,7 @@ fn an_update_and_a_reminder_reply_to_the_first_mail() {
     sandbox.append(RS_LOG, long_pause());
     let first = smtp.wait_for("CRITICAL: rs1").header("Message-ID");
     sandbox.append(RS_LOG, abort());
-    for words in ["update: rs1", "still open: rs1"] {
+    for words in ["update: 1 region server down; rs1", "still open: 1 region server down; rs1"] {
         assert_eq!(smtp.wait_for(words).header("In-Reply-To"), first);
     }
 }

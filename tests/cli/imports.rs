@@ -23,7 +23,7 @@ const CRATES: [(&str, &[&str]); 4] = [
     ),
     (
         "agent/service/src",
-        &["config store", "sink", "input poll host outbox", "serve fleet", "agent"],
+        &["config store", "sink postmortem", "input poll host outbox", "serve fleet", "agent"],
     ),
     ("tui/src", &["chrome", "dialog", "action", "panels", "views", "app terminal"]),
     ("agent/cli", &["print", "main"]),

@@ -3,6 +3,7 @@
 mod agent;
 mod alerts;
 mod balance;
+mod channels;
 mod config;
 mod dashboard;
 mod doctor;
@@ -13,6 +14,7 @@ mod packaging;
 mod polling;
 mod recordings;
 mod replies;
+mod report;
 mod scan;
 mod signatures;
 mod stack;

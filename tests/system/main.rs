@@ -8,6 +8,7 @@ mod fleet;
 mod hbase;
 mod host;
 mod mail;
+mod page;
 mod provenance;
 mod receivers;
 mod secure_polling;

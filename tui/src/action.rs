@@ -39,6 +39,8 @@ pub enum Action {
     Back,
     Ask(Dialog),
     Send(Request),
+    /// With the incident's id.
+    SavePostMortem(String),
     Say(Notice),
     Set(Setting),
     /// Done only once it is chosen from a list.

@@ -198,6 +198,11 @@ impl App {
             Action::Back => drop(self.pages.pop()),
             Action::Ask(dialog) => self.dialog = Some(dialog),
             Action::Send(request) => self.changes.push(request),
+            Action::SavePostMortem(id) => {
+                let saved = self.options.save_post_mortem.as_ref().map(|save| save(&id));
+                let said = saved.map(|it| it.map_or_else(Action::problem, Action::done));
+                self.act(said.unwrap_or_default());
+            }
             Action::Say(notice) => self.notice = Some((notice, self.clock)),
             Action::Set(setting) => self.view().set(setting),
             Action::Later(work) => self.act(work()),

@@ -47,7 +47,11 @@ pub fn header(
         match tab == current {
             true => line.push_span(span(format!(" {number} {name} "), badge(HEADING))),
             false if area.width < 80 => line.push_span(span(format!(" {number} "), HEADING)),
-            false => line.extend([span(format!(" {number}"), HEADING), format!(" {name} ").into()]),
+            false => {
+                // On a narrow screen the cluster's name needs the room.
+                let gap = if area.width < 100 { "" } else { " " };
+                line.extend([span(format!(" {number}"), HEADING), format!(" {name}{gap}").into()]);
+            }
         }
         places.push(Rect::new(area.x + start, area.y, line.width() as u16 - start, 1));
     }

@@ -22,6 +22,7 @@ const SECTIONS: [(&str, &[(&str, &str)]); 5] = [
             ("Enter", "open the incident, then the log at its evidence"),
             ("a", "acknowledge: no more reminders"),
             ("s", "silence for a while, or lift a silence"),
+            ("w", "save its post-mortem as a web page"),
             ("o H", "list only the open ones; the history of past ones"),
         ],
     ),

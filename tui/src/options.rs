@@ -1,8 +1,12 @@
 //! How the dashboard looks, and for whom.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-#[derive(Clone, Debug, Default)]
+/// Takes an incident's id, and says what became of it.
+pub type Saver = Arc<dyn Fn(&str) -> Result<String, String> + Send + Sync>;
+
+#[derive(Clone, Default)]
 pub struct Options {
     pub ascii: bool,
     pub no_color: bool,
@@ -10,6 +14,7 @@ pub struct Options {
     pub user: String,
     /// Where named log filters are kept.
     pub filters_file: Option<PathBuf>,
+    pub save_post_mortem: Option<Saver>,
 }
 
 impl Options {
@@ -27,6 +32,7 @@ impl Options {
             no_color: first(&["NO_COLOR"]).is_some(),
             user: first(&["SUDO_USER", "USER", "LOGNAME"]).unwrap_or_else(|| "dashboard".into()),
             filters_file: config.map(|folder| folder.join("regionwatch/filters.toml")),
+            save_post_mortem: None,
         }
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use regionwatch_engine::report::Finding;
 
-use super::incidents::place;
 use super::page::{BOLD, DIM, PLAIN, Page, style_of};
 
 const MAX_SIGNATURES: usize = 15;
@@ -35,7 +34,7 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
         ]);
         page.paragraph(DIM, INDENT, &when_and_where(page, group));
         if let Some(evidence) = worst.evidence.first() {
-            page.line(&[(PLAIN, INDENT), (DIM, &place(evidence))]);
+            page.line(&[(PLAIN, INDENT), (DIM, &evidence.place())]);
         }
     }
     page.rest(groups.len(), MAX_SIGNATURES, 2);

@@ -31,6 +31,8 @@ fn servers(page: &mut Page, report: &Report) {
     }
     let outcome = report.balance.outcome.iter().filter(|_| !report.balance.moves.is_empty());
     let after: HashMap<&str, u64> = outcome.map(|row| (&*row.server, row.after)).collect();
+    let outcomes = report.balance.outcome.iter().map(|row| (&*row.server, row));
+    let outcomes: HashMap<&str, _> = outcomes.collect();
     let number = |value: Option<u64>| value.map(|value| value.to_string()).unwrap_or_default();
     let row = |server: &&Server| {
         let fill =
@@ -49,14 +51,28 @@ fn servers(page: &mut Page, report: &Report) {
             number(server.limit),
             fill(server.regions).unwrap_or_default(),
             after.and_then(fill).unwrap_or_default(),
+            outcomes.get(&*server.name).map(|it| it.requests(" > ")).unwrap_or_default(),
+            outcomes.get(&*server.name).map(|it| it.locality(" > ")).unwrap_or_default(),
             provenance(server, report),
             remark(server).into(),
         ]
     };
     let rows = page.first(&servers, MAX_SERVERS).iter().map(row).collect();
-    let heads =
-        ["Server", "Group", "Regions", "Share", "After", "Limit", "Fill", "After", "Source", ""];
-    table(page, &heads, 2..8, rows);
+    let heads = [
+        "Server",
+        "Group",
+        "Regions",
+        "Share",
+        "After",
+        "Limit",
+        "Fill",
+        "After",
+        "Requests/s",
+        "Locality",
+        "Source",
+        "",
+    ];
+    table(page, &heads, 2..10, rows);
     page.rest(servers.len(), MAX_SERVERS, 2);
 }
 

@@ -35,7 +35,7 @@ pub fn mark(incidents: &mut [Incident], zone: &TimeZone) {
             // The shortest period that holds most of them says the most.
             let all = within(366).len();
             let period = PERIODS.iter().find(|(days, _)| {
-                within(*days).len() > (all / 2).max(1).min(2)
+                within(*days).len() > (all / 2).clamp(1, 2)
                     && (*days > 1 || within(1).len() == within(7).len())
             });
             incidents[*at].recurrence = period.map(|(days, name)| {

@@ -36,6 +36,10 @@ pub struct Thresholds {
     pub stale_after: Duration,
     #[serde(with = "humantime_serde")]
     pub recent: Duration,
+
+    pub shared_roles: Vec<String>,
+    pub busy_server: BusyServer,
+    pub moving: Moving,
     pub pile: Pile,
     pub rolling_restart: RollingRestart,
     pub hot_region: HotRegion,
@@ -45,6 +49,30 @@ pub struct Thresholds {
     pub empty_regions: EmptyRegions,
     pub store_files: StoreFiles,
     pub late_compactions: LateCompactions,
+}
+
+#[derive(Deserialize)]
+pub struct BusyServer {
+    #[serde(with = "humantime_serde")]
+    pub sustained: Duration,
+    pub times_share: f64,
+    pub requests_per_second: f64,
+    pub level_to: f64,
+    pub least_gain: f64,
+    pub dead_band: f32,
+}
+
+#[derive(Deserialize)]
+pub struct Moving {
+    regions: u64,
+    #[serde(with = "humantime_serde")]
+    time: Duration,
+}
+
+impl Moving {
+    pub fn covers(&self, regions: u64, oldest: Duration) -> bool {
+        (1..=self.regions).contains(&regions) && oldest < self.time
+    }
 }
 
 #[derive(Deserialize)]

@@ -11,6 +11,7 @@ pub mod input;
 pub mod net;
 pub mod outbox;
 pub mod poll;
+pub mod postmortem;
 mod serve;
 mod sink;
 mod store;

@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -16,6 +17,7 @@ pub struct Call {
     pub head: String,
     pub body: Value,
     pub answer: u16,
+    pub time: Instant,
 }
 
 #[derive(Clone)]
@@ -59,7 +61,11 @@ impl Hook {
         reader.read_exact(&mut body)?;
         let (body, answer) =
             (serde_json::from_slice(&body).unwrap_or_default(), self.status.load(Ordering::SeqCst));
-        self.calls.lock().unwrap().push(Call { head, body, answer });
-        write!(&stream, "HTTP/1.1 {answer} X\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+        self.calls.lock().unwrap().push(Call { head, body, answer, time: Instant::now() });
+        let rest = if answer == 429 { "retry-after: 7\r\n" } else { "" };
+        write!(
+            &stream,
+            "HTTP/1.1 {answer} X\r\n{rest}content-length: 0\r\nconnection: close\r\n\r\n"
+        )
     }
 }

@@ -44,7 +44,7 @@ fn the_standby_takes_over_with_all_that_was_known_and_pages_nobody_again() {
     rs1.log_pause();
     smtp.wait_for("rs1");
     let id = about(&expect_all_told(&first), "rs1").unwrap()["id"].clone();
-    let written = write_steadily(&[rs4], || {
+    let written = write_steadily(&[rs2], || {
         c1.ask(&["ack", id.as_str().unwrap()]).success();
         c1.ask(&silence).success();
         expect_progress(&first);
@@ -57,7 +57,7 @@ fn the_standby_takes_over_with_all_that_was_known_and_pages_nobody_again() {
         assert!(crashed.elapsed() < Duration::from_secs(30), "{:?}", crashed.elapsed());
     });
     smtp.wait_for("rs3");
-    expect_exactly(&second, &[(rs4, &edges[3])], written);
+    expect_exactly(&second, &[(rs2, &edges[1])], written);
     let report = expect_all_told(&second);
     let inherited = about(&report, "rs1").unwrap();
     assert!(

@@ -1,6 +1,7 @@
 //! A real HBase cluster, and the faults that we provoke in it. See `docs/testing.md`.
 
 mod agent;
+mod balancer;
 mod client;
 mod cluster;
 #[path = "../../recordings/expected.rs"]

@@ -14,7 +14,8 @@ use crate::model::Model;
 use crate::names;
 
 pub fn hints(model: &Model) -> Vec<Hint> {
-    if model.at_rest() { Vec::new() } else { vec![("a", "ack"), ("s", "silence")] }
+    let live = if model.at_rest() { Vec::new() } else { vec![("a", "ack"), ("s", "silence")] };
+    [live, vec![("w", "post-mortem")]].concat()
 }
 
 pub fn key(key: Key, incident: &Incident, model: &Model) -> Option<Action> {
@@ -25,6 +26,7 @@ pub fn key(key: Key, incident: &Incident, model: &Model) -> Option<Action> {
         Key::Char('a' | 's') if model.is_concern(incident) => {
             Some(Action::done("This is only a concern, and sends no alerts."))
         }
+        Key::Char('w') => Some(Action::SavePostMortem(incident.id.clone())),
         Key::Char('a') => Some(acknowledge(incident, model)),
         Key::Char('s') => Some(silence(incident, model)),
         _ => None,

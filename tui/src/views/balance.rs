@@ -106,7 +106,15 @@ impl Plan {
         }
         let name = text::widest(list.iter().map(|change| &change.node.label));
         let name = name.min(usize::from(inside.width) / 4);
-        let bar = usize::from(inside.width).saturating_sub(name + 30) / 2;
+        let outcomes = shown(&self.planned, model).outcome.iter();
+        let load = |it: &Outcome| {
+            let parts = [(it.requests("→"), "/s"), (it.locality("→"), " local")];
+            let known = parts.into_iter().filter(|(figures, _)| !figures.is_empty());
+            String::from_iter(known.map(|(figures, unit)| format!("  {figures}{unit}")))
+        };
+        let loads: HashMap<&str, String> = outcomes.map(|it| (&*it.server, load(it))).collect();
+        let bar =
+            usize::from(inside.width).saturating_sub(name + 30 + text::widest(loads.values())) / 2;
         // A bar may grow past the fullest server of today.
         let scale = list.iter().map(|one| model.part(one.node, one.after)).fold(1.0, f64::max);
         let window = self.servers.window(list.len(), inside);
@@ -121,9 +129,10 @@ impl Plan {
             let difference = i128::from(after) - i128::from(before);
             line.push_span(match difference {
                 _ if self.excluded.contains(&node.server.name) => span("excluded", WARNING),
-                0 => span("", PLAIN),
-                _ => span(format!("{difference:+}"), if difference > 0 { GOOD } else { ACCENT }),
+                0 => span(left("", 4), PLAIN),
+                _ => span(format!("{difference:<+4}"), if difference > 0 { GOOD } else { ACCENT }),
             });
+            line.extend(loads.get(&*node.server.name).map(|load| span(load.clone(), MUTED)));
             text::put(buffer, inside, y, &line);
         }
         if self.focus == Focus::Servers {

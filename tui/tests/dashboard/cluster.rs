@@ -59,6 +59,7 @@ pub fn abort(id: &str, server: usize) -> Incident {
             let time = Some(ago(seconds));
             let (file, text) = (log_of(server), stamped(ago(seconds), line));
             Step {
+                longest_ms: None,
                 who: String::new(),
                 time,
                 last: time,
@@ -152,7 +153,15 @@ fn plan(servers: &[Server], options: &PlanOptions) -> Balance {
     let outcome = |server: &Server| {
         let gained = if server.name == target.name { 36 } else { 0 };
         let after = if server.name == name(1) { 60 } else { server.regions + gained };
-        Outcome { server: server.name.clone(), before: server.regions, after }
+        Outcome {
+            requests_before: None,
+            requests_after: None,
+            locality_before: None,
+            locality_after: None,
+            server: server.name.clone(),
+            before: server.regions,
+            after,
+        }
     };
     Balance {
         verdict: Verdict::MoveRegions,

@@ -36,6 +36,8 @@ pub(super) struct LogEntry {
     deaths: Option<BTreeSet<u64>>,
     /// Somebody has acknowledged it since, so nobody may be looking out for updates.
     pub was_acknowledged: bool,
+    /// The last notice told of an acknowledgement.
+    pub knows_acknowledgement: bool,
 }
 
 impl LogEntry {
@@ -135,6 +137,7 @@ impl LogEntry {
         }
         self.deaths = Some(keys_of(incident.deaths.iter()));
         self.was_acknowledged = incident.acknowledged.is_some();
+        self.knows_acknowledgement = self.was_acknowledged;
         self.sent = now;
         self.count += 1;
         self.open = incident.is_open();

@@ -45,6 +45,9 @@ pub struct Notice {
     pub changes: Vec<String>,
     /// Every form in which the destination has known it, the first one first.
     pub announcements: Vec<Announcement>,
+    /// The incident was acknowledged at or since the last notice.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_acknowledged: bool,
 }
 
 #[derive(
@@ -59,6 +62,8 @@ pub enum Kind {
     Reopened,
     Updated,
     Reminder,
+    /// Only for a pager.
+    Acknowledged,
     Resolved,
     /// It has left the report without being resolved.
     Withdrawn,
@@ -72,6 +77,7 @@ impl Kind {
             Kind::Reopened => "reopened",
             Kind::Updated => "updated",
             Kind::Reminder => "reminder",
+            Kind::Acknowledged => "acknowledged",
             Kind::Resolved => "resolved",
             Kind::Withdrawn => "withdrawn",
         }

@@ -48,6 +48,8 @@ pub struct Destination {
     pub own_failure: String,
     /// It keeps a copy of the open incidents, and decides for itself when to wake a person.
     pub mirror: bool,
+    /// It escalates by itself until it is told that the incident is acknowledged or over.
+    pub pager: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,6 +74,8 @@ impl Destination {
     pub(super) fn timing(&self, usual: Timing) -> Timing {
         if self.mirror {
             Timing { update_interval: Duration::ZERO, repeat_interval: REFRESH, ..usual }
+        } else if self.pager {
+            Timing { update_interval: Duration::ZERO, ..usual }
         } else {
             usual
         }

@@ -102,7 +102,13 @@ impl Receiver {
                 && (before.contains_key(&incident.id) || !is_skipped(incident))
         };
         let present = incidents.iter().filter_map(|(id, incident)| match self.log.get(*id) {
-            Some(entry) => Some((*id, entry.news(incident)?)),
+            Some(entry) => {
+                let is_untold = destination.pager
+                    && entry.open
+                    && incident.acknowledged.is_some()
+                    && !entry.knows_acknowledgement;
+                Some((*id, entry.news(incident).or(is_untold.then_some(Kind::Acknowledged))?))
+            }
             None => is_new(incident).then_some((*id, Kind::New)),
         });
         let gone = (self.log.iter())
@@ -255,7 +261,8 @@ impl Receiver {
         for (_, waiting, thread) in news() {
             let pause = if waiting.is_urgent { Duration::ZERO } else { timing.update_interval };
             let rested = last_sent.get(thread).is_none_or(|last| *last + pause <= now);
-            if rested && waiting.since + timing.group_wait <= now {
+            let is_gathered = waiting.since + timing.group_wait <= now;
+            if rested && (is_gathered || waiting.kind == Kind::Acknowledged) {
                 batches.entry(thread).or_default();
             }
         }
@@ -304,6 +311,7 @@ impl Receiver {
             self.waiting.remove(&incident.id);
             let entry = self.log.entry(incident.id.clone()).or_default();
             let changes = if kind == Kind::New { Vec::new() } else { entry.changes(&incident) };
+            let was_acknowledged = entry.was_acknowledged;
             entry.record(&incident, &message.id, now);
             let mut incident = incident.into_owned();
             if message.notices.len() >= MOST_DETAILED {
@@ -311,7 +319,13 @@ impl Receiver {
                 incident.advice.truncate(1);
             }
             let announcements = entry.announcements.clone();
-            message.notices.push(Notice { kind, incident, changes, announcements });
+            message.notices.push(Notice {
+                kind,
+                incident,
+                changes,
+                announcements,
+                was_acknowledged,
+            });
         }
         message
     }

@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use regionwatch_patterns::Time;
 
 use super::health::Trouble;
+use super::level::Leveller;
 use super::plan::{Item, Layout, Node, Pile, Step};
 use super::shares::{Share, divide, round};
 use crate::cluster::placement::{Placed, Placement};
+use crate::cluster::region::Figures;
 use crate::cluster::{RegionId, ServerId, TableId};
+use crate::thresholds::THRESHOLDS;
 
 pub struct Member<'a> {
     pub id: ServerId,
@@ -37,7 +40,10 @@ impl Member<'_> {
     }
 
     pub fn is_overloaded(&self) -> bool {
-        self.trouble.is_some() && self.regions > self.share.ceiling()
+        let most = |trouble: &Trouble| {
+            if trouble.could_be_load() { self.share.ceiling() } else { self.band.1 }
+        };
+        self.trouble.is_some_and(|trouble| self.regions > most(trouble))
     }
 
     pub fn is_sick(&self) -> bool {
@@ -54,8 +60,14 @@ pub struct Planned {
     pub table: Option<TableId>,
     pub from: ServerId,
     pub to: ServerId,
-    pub size_kib: Option<u32>,
-    pub locality: Option<f32>,
+    pub figures: Option<Figures>,
+}
+
+/// A server that takes far more than its share of the requests, and that the plan relieves.
+pub struct Busy {
+    pub node: usize,
+    pub requests: f64,
+    pub share: f64,
 }
 
 pub struct GroupPlan<'a> {
@@ -63,11 +75,16 @@ pub struct GroupPlan<'a> {
     pub members: Vec<Member<'a>>,
     /// Indices into the placement's regions, in the order of the planner's items.
     regions: Vec<u32>,
-    items: Vec<Item>,
+    pub items: Vec<Item>,
     pub piles: Vec<Pile>,
     /// The servers that may take regions are uneven among themselves, so moving would help.
     pub can_gain: bool,
     pub steps: Vec<Step>,
+    pub busy: Option<Busy>,
+    /// Regions that no server could take, with their requests a second.
+    pub too_hot: Vec<(RegionId, f64)>,
+    /// It holds nothing but HBase's own few regions, which need no balancing.
+    pub is_unused: bool,
 }
 
 impl<'a> GroupPlan<'a> {
@@ -101,6 +118,8 @@ impl<'a> GroupPlan<'a> {
             nodes[at].receives = member.receives();
         }
 
+        let is_unused =
+            items.iter().all(|item| item.system) && nodes.iter().all(|it| it.unnamed == 0);
         let layout = Layout::new(&nodes, &items);
         let piles = layout.piles(&fair);
         let uneven = !piles.is_empty() || members.iter().any(Member::is_outside_band);
@@ -110,9 +129,61 @@ impl<'a> GroupPlan<'a> {
             !(least..=most).contains(held)
         };
         let can_gain = uneven
+            && !is_unused
             && (reachable.iter().zip(&held).any(outside) || !layout.piles(&reachable).is_empty());
         let steps = if can_gain && may_move { layout.plan() } else { Vec::new() };
-        GroupPlan { name, members, regions, items, piles, can_gain, steps }
+        let (busy, too_hot) = (None, Vec::new());
+        let mut plan = GroupPlan {
+            name,
+            members,
+            regions,
+            items,
+            piles,
+            can_gain,
+            steps,
+            busy,
+            too_hot,
+            is_unused,
+        };
+        if may_move {
+            plan.level_requests(&nodes, placement);
+        }
+        plan
+    }
+
+    fn level_requests(&mut self, nodes: &[Node], placement: &Placement) {
+        let rule = &THRESHOLDS.busy_server;
+        let placed = |at: u32| &placement.regions[at as usize];
+        let rate = |at: &&u32| placed(**at).region.figures().and_then(|it| it.sustained.rate());
+        if self.regions.iter().filter_map(|at| rate(&at)).count() * 10 <= self.regions.len() * 9 {
+            return;
+        }
+        let bands =
+            self.members.iter().map(|it| (it.band.0, it.band.1.min(it.limit.unwrap_or(u64::MAX))));
+        let bands = Vec::from_iter(bands);
+        let now = Leveller::new(nodes, &self.items, bands.clone(), &[]);
+        let named = |&item: &u32| (*placed(self.regions[item as usize]).id, now.rate(item));
+        self.too_hot =
+            now.too_hot.iter().map(named).filter(|it| it.1 >= rule.requests_per_second).collect();
+        let Some((node, requests, share)) = now.busiest() else { return };
+        let is_busy = requests >= rule.requests_per_second && requests > rule.times_share * share;
+        if !is_busy && (self.steps.is_empty() || !self.piles.is_empty()) {
+            return;
+        }
+        // Without a busy server to relieve, the counts stay as even as they were planned.
+        let exact = self.members.iter().map(|it| (it.share.floor, it.share.ceiling()));
+        let bands = if is_busy { bands } else { exact.collect() };
+        let mut after = Leveller::new(nodes, &self.items, bands, &self.steps);
+        after.level(is_busy);
+        let gain = after
+            .busiest()
+            .map_or(0.0, |(_, left, its_share)| 1.0 - left / its_share * share / requests);
+        if is_busy && gain >= rule.least_gain {
+            self.busy = Some(Busy { node, requests, share });
+        } else if is_busy {
+            return;
+        }
+        self.steps = after.steps();
     }
 
     pub fn totals_are_uneven(&self) -> bool {
@@ -120,7 +191,7 @@ impl<'a> GroupPlan<'a> {
     }
 
     pub fn is_uneven(&self) -> bool {
-        self.totals_are_uneven() || !self.piles.is_empty()
+        !self.is_unused && (self.totals_are_uneven() || !self.piles.is_empty())
     }
 
     /// Whether a server is short of its share once `orphans` more regions are counted in.
@@ -143,8 +214,7 @@ impl<'a> GroupPlan<'a> {
             table: placed.table,
             from: placed.server,
             to: self.members[step.to as usize].id,
-            size_kib: placed.region.figures().and_then(|figures| figures.size_kib),
-            locality: placed.region.figures().and_then(|figures| figures.locality),
+            figures: placed.region.figures(),
         };
         // In batches of one short loop for each look-up, so that the cache misses overlap.
         self.steps.chunks(1024).flat_map(move |steps| {
@@ -238,6 +308,7 @@ fn items(members: &[Member], placement: &Placement) -> (Vec<u32>, Vec<Item>) {
             pinned: false,
             locality: figures.locality.unwrap_or(1.0).abs(),
             size: figures.size_kib.unwrap_or(0),
+            rate: figures.sustained.rate().unwrap_or(0.0),
         });
     }
     for item in &mut items {

@@ -11,6 +11,8 @@ use crate::thresholds::THRESHOLDS;
 pub struct Trouble<'a> {
     pub incident: &'a Incident,
     subjects: Vec<&'a str>,
+    /// They only suffered from another process's fault.
+    are_victims: bool,
 }
 
 pub fn troubles(incidents: &[Incident], now: Time) -> Vec<Trouble<'_>> {
@@ -19,7 +21,11 @@ pub fn troubles(incidents: &[Incident], now: Time) -> Vec<Trouble<'_>> {
         incident.is_open() || ended.is_some_and(|end| now.since(end) <= THRESHOLDS.sick_for)
     };
     let blames = |incident: &&Incident| incident.families.iter().any(|family| is_fault(family));
-    let trouble = |incident| Trouble { incident, subjects: subjects(incident) };
+    let trouble = |incident| Trouble {
+        incident,
+        subjects: subjects(incident),
+        are_victims: are_victims(incident),
+    };
     incidents.iter().filter(recent).filter(blames).map(trouble).collect()
 }
 
@@ -32,6 +38,10 @@ pub fn latest_death<'a>(
     let is_reported =
         |name| troubles.iter().any(|t| t.incident.is_open() && t.subjects.contains(&name));
     gone.filter(|&(_, name)| is_reported(name)).max()
+}
+
+fn are_victims(incident: &Incident) -> bool {
+    incident.culprit.as_ref().is_some_and(|it| THRESHOLDS.shared_roles.contains(&it.role))
 }
 
 fn is_fault(family: &str) -> bool {
@@ -58,13 +68,13 @@ impl Trouble<'_> {
         let is = |subject: &str| {
             subject == server || (!is_server_name(subject) && same_host(subject, server))
         };
-        self.subjects.iter().any(|subject| is(subject))
+        !self.are_victims && self.subjects.iter().any(|subject| is(subject))
     }
 
     /// Whether it casts doubt on a server. A restart fixes a death, but not what caused it.
     pub fn touches(&self, server: &str) -> bool {
         let address = |name| ServerName::parse(name).map(|name| name.address());
-        let has_cause = self.incident.root_cause != "server-down";
+        let has_cause = self.incident.root_cause != "server-down" && !self.are_victims;
         self.names(server)
             || (has_cause
                 && self.subjects.iter().any(|subject| address(subject) == address(server)))

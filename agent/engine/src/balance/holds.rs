@@ -16,7 +16,7 @@ pub struct Hold {
     pub orphans: u64,
 }
 
-pub fn holds(placement: &Placement, settings: &Settings) -> Vec<Hold> {
+pub fn holds(placement: &Placement, settings: &Settings, is_live: bool) -> Vec<Hold> {
     let refusal = refusal(placement, settings);
     let dead_server = dead_server(placement).or_else(|| {
         let (time, _) = refusal.filter(|(_, why)| *why == Refusal::DeadServer)?;
@@ -38,7 +38,11 @@ pub fn holds(placement: &Placement, settings: &Settings) -> Vec<Hold> {
         passing: true,
         orphans: 0,
     }));
-    let stuck = in_transition(placement, settings, refusal);
+    // A script moves one region after another, and the verdict must not change with each.
+    let (regions, since) = placement.in_transition();
+    let is_moving =
+        since.is_some_and(|it| THRESHOLDS.moving.covers(regions, placement.now.since(it)));
+    let stuck = in_transition(placement, settings, refusal).filter(|_| !(is_live && is_moving));
     holds.extend(stuck.map(|reason| Hold { reason, passing: false, orphans: 0 }));
     holds
 }

@@ -5,13 +5,16 @@ mod group;
 mod health;
 mod holds;
 mod imbalance;
+mod level;
 mod load;
 mod measured;
+mod outcome;
 mod plan;
 mod script;
 mod servers;
 mod settings;
 mod shares;
+mod stock;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -32,9 +35,10 @@ use verdict::Judge;
 
 use crate::Condition;
 use crate::cluster::placement::Placement;
+use crate::cluster::region::Figures;
 use crate::cluster::{Cluster, ServerId, ServerName};
 use crate::protocol::PlanOptions;
-use crate::report::{Balance, Health, Incident, Move, Outcome, Server, ServerState, Verdict};
+use crate::report::{Balance, Health, Incident, Move, Server, ServerState, Verdict};
 use crate::words::{count, list, percent};
 
 const HOW_TO_KNOW: &str = "To judge the balance, give the master's logs back to the cluster's \
@@ -60,7 +64,7 @@ pub fn assess(
     let placement = cluster.placement(now);
     let version = cluster.version().or(hbase_version);
     let troubles = health::troubles(incidents, placement.now);
-    let holds = holds::holds(&placement, settings);
+    let holds = holds::holds(&placement, settings, now.is_some());
     let death = health::latest_death(&placement, &troubles);
     let judge = Judge { placement: &placement, settings, version, holds: &holds, death };
     let mut members: Vec<Member> =
@@ -99,6 +103,11 @@ pub fn assess(
     found.conditions.extend(load::too_many_regions(&placement, settings, version));
     found.conditions.extend(load::late_compactions(&placement));
     found
+}
+
+/// How long requests must be measured before regions are moved for them.
+pub fn sustained() -> std::time::Duration {
+    crate::thresholds::THRESHOLDS.busy_server.sustained
 }
 
 /// What only the operator can tell.
@@ -287,15 +296,24 @@ impl Assessment {
     fn note_moves(&mut self, placement: &Placement, groups: &[GroupPlan], options: &PlanOptions) {
         let planned: usize = groups.iter().map(|group| group.steps.len()).sum();
         let most = options.max_moves.unwrap_or(planned).min(planned);
-        let mut gains = vec![0i64; placement.servers.len()];
+        let server_wide = |id: ServerId| placement.cluster.servers[id].load.locality;
+        let mut before = vec![outcome::Totals::default(); placement.servers.len()];
+        for placed in &placement.regions {
+            before[placed.server as usize].add(
+                placed.region.figures(),
+                server_wide(placed.server),
+                1.0,
+            );
+        }
+        let mut after = before.clone();
         let balance = &mut self.balance;
         balance.moves.reserve_exact(most);
         for step in groups.iter().flat_map(|group| group.moves(placement)).take(most) {
-            gains[step.from as usize] -= 1;
-            gains[step.to as usize] += 1;
-            let server_wide = placement.cluster.servers[step.from].load.locality;
+            after[step.from as usize].add(step.figures, server_wide(step.from), -1.0);
+            after[step.to as usize].arrive(step.figures);
+            let Figures { size_kib, locality, .. } = step.figures.unwrap_or_default();
             if let Some((kib, locality)) =
-                step.size_kib.zip(step.locality.map(f64::from).or(server_wide))
+                size_kib.zip(locality.map(f64::from).or(server_wide(step.from)))
             {
                 *balance.locality_lost_bytes.get_or_insert(0) +=
                     (f64::from(kib) * 1024.0 * locality) as u64;
@@ -316,11 +334,10 @@ impl Assessment {
         }
         let live = self.servers.iter().filter(|row| row.state == ServerState::Live);
         let outcome = |row: &Server| {
-            let gain = placement.cluster.servers.find(&row.name).map_or(0, |id| gains[id as usize]);
-            let after = row.regions.saturating_add_signed(gain);
-            Outcome { server: row.name.clone(), before: row.regions, after }
+            let id = placement.cluster.servers.find(&row.name)? as usize;
+            Some(outcome::of(&row.name, row.regions, before[id], after[id]))
         };
-        balance.outcome = live.map(outcome).collect();
+        balance.outcome = live.filter_map(outcome).collect();
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Item {
     pub pinned: bool,
     pub locality: f32,
     pub size: u32,
+    /// Sustained requests a second.
+    pub rate: f32,
 }
 
 /// An item's index, and a copy of it: among a million, looking it up again is the slow part.

@@ -3,8 +3,9 @@
 use regionwatch_patterns::{Time, spoken};
 
 use super::Settings;
-use super::group::{GroupPlan, Member};
+use super::group::{Busy, GroupPlan, Member};
 use super::holds::Hold;
+use super::stock::Stock;
 use crate::cluster::placement::Placement;
 use crate::report::Verdict;
 use crate::thresholds::THRESHOLDS;
@@ -34,6 +35,9 @@ impl Judge<'_> {
                 true => {
                     (Verdict::Hold, self.holds.iter().map(|hold| hold.reason.clone()).collect())
                 }
+                false if group.busy.is_some() => {
+                    (Verdict::MoveRegions, Vec::from_iter(self.busy(group)))
+                }
                 false => (Verdict::Balanced, vec![self.even(group)]),
             }
         } else if !self.holds.is_empty() {
@@ -54,6 +58,12 @@ impl Judge<'_> {
             warnings.extend(self.undoing(group));
             (verdict, reasons)
         };
+        reasons.extend(group.too_hot.iter().take(3).map(|(region, rate)| {
+            format!(
+                "Region {region} alone takes {rate:.0} requests a second, far more than a server's \
+                 share, so moving it would only move the trouble. Split it, or spread its keys."
+            )
+        }));
         if group.can_gain && group.has_pinned() {
             warnings.push(
                 "Tables with replicas stay in place, because the input does not say which regions \
@@ -65,6 +75,15 @@ impl Judge<'_> {
             reasons[0] = format!("Group {name}: {}", reasons[0]);
         }
         Decision { verdict, reasons, warnings }
+    }
+
+    fn busy(&self, group: &GroupPlan) -> Option<String> {
+        let Busy { node, requests, share } = group.busy.as_ref()?;
+        Some(format!(
+            "{} takes {requests:.0} requests a second for a share of {share:.0}. HBase's balancer \
+             hardly weighs requests, so move regions by hand.",
+            group.members[*node].name
+        ))
     }
 
     fn lacks_names(&self, group: &GroupPlan) -> bool {
@@ -80,6 +99,9 @@ impl Judge<'_> {
                 "The only server holds {}: there is nothing to balance.",
                 count(most, "region")
             ),
+            _ if group.is_unused && most > 0 => {
+                "There are only HBase's own regions, which need no balancing.".into()
+            }
             _ if least == most => {
                 format!("All {servers} servers hold {} each.", count(most, "region"))
             }
@@ -156,8 +178,9 @@ impl Judge<'_> {
             );
         }
         if !group.totals_are_uneven() {
-            against.push("HBase's balancer looks mostly at totals, so it will leave that.".into());
+            against.push("HBase's balancer looks mostly at totals, so it may leave that.".into());
         }
+        against.extend(self.busy(group));
         against.extend(self.switched_off());
         if let Some(time) = self.declined().filter(|_| against.is_empty()) {
             against.push(format!(
@@ -166,6 +189,12 @@ impl Judge<'_> {
                  hbase.master.balancer.stochastic.minCostNeedBalance or hbase.regions.slop.",
                 self.settings.clock(time)
             ));
+        }
+        if against.is_empty() && balancer.weighs_capacity.is_none() {
+            let settings = &self.placement.cluster.master_settings;
+            let stock = Stock { version: self.version, settings, slop: self.settings.slop };
+            let held = Vec::from_iter(group.members.iter().map(|member| member.regions));
+            against.extend(stock.doubt(&held, &group.items));
         }
 
         let mut reasons = vec![self.spread(group)];

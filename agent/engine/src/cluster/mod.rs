@@ -10,7 +10,7 @@ mod names;
 mod observe;
 pub(crate) mod placement;
 pub mod read;
-mod region;
+pub(crate) mod region;
 mod server;
 mod snapshot;
 mod stored;
@@ -63,6 +63,9 @@ pub struct Cluster {
     embedded: BTreeMap<String, String>,
     /// When region server groups were last seen in use.
     groups_seen: Option<Time>,
+    /// Those that bear on the balancer. Each poll brings them again.
+    #[serde(skip)]
+    pub(crate) master_settings: BTreeMap<String, String>,
     /// The version that the cluster's own listing gave.
     version: Option<String>,
     /// When a region last opened or closed, or a server came or went.

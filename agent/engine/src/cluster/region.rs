@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::table::{Registry, Table};
 use super::{ServerId, TableId};
+use crate::thresholds::THRESHOLDS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Assignment {
@@ -51,6 +52,31 @@ pub struct Figures {
     pub store_files: u16,
     /// It holds no data, on disk or in memory.
     pub empty: bool,
+    pub sustained: Sustained,
+}
+
+/// A region's requests a second over the last quarter of an hour or so. It outlasts a move.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sustained {
+    mean: f32,
+    /// Follows the mean in steps.
+    steady: f32,
+    seconds: f32,
+}
+
+impl Sustained {
+    pub fn add(self, rate: f32, seconds: f32) -> Sustained {
+        let rule = &THRESHOLDS.busy_server;
+        let watched = (self.seconds + seconds).min(rule.sustained.as_secs_f32());
+        let mean = self.mean + (rate - self.mean) * (seconds / watched).min(1.0);
+        let is_off =
+            self.rate().is_none() || (mean - self.steady).abs() > rule.dead_band * self.steady;
+        Sustained { mean, steady: if is_off { mean } else { self.steady }, seconds: watched }
+    }
+
+    pub fn rate(self) -> Option<f32> {
+        (self.seconds >= THRESHOLDS.busy_server.sustained.as_secs_f32()).then_some(self.steady)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

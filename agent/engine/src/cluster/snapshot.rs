@@ -7,7 +7,7 @@ use regionwatch_patterns::Time;
 use serde::{Deserialize, Serialize};
 
 use super::balancer::Switch;
-use super::region::{Assignment, Figures};
+use super::region::{Assignment, Figures, Sustained};
 use super::{Cluster, RegionId, RegionName, ServerId, TableId};
 use crate::report::Source;
 use crate::thresholds::THRESHOLDS;
@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub source: Source,
     /// When it was polled. None makes it the state at the end of the logs, whatever they say.
     pub time: Option<Time>,
+    /// For a saved one: how long after the one before it was taken.
+    pub interval: Option<Duration>,
     pub version: Option<String>,
     pub roster: Option<Roster>,
     pub servers: Vec<ServerSample>,
@@ -43,6 +45,8 @@ pub struct Roster {
     pub in_transition: Option<u64>,
     pub balancer_on: Option<bool>,
     pub uses_groups: bool,
+    /// Those of its settings that bear on the balancer.
+    pub settings: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,16 +90,20 @@ impl RegionSample {
     }
 
     /// Its figures, with rates where `before` was taken on the same server `seconds` earlier.
-    fn figures(&self, before: Option<(Figures, f64)>) -> Figures {
+    fn figures(&self, before: Option<(Figures, f64)>, sustained: Sustained) -> Figures {
         let requests = self.reads.saturating_add(self.writes);
         let rate = |now: u64, then: fn(&Figures) -> u64| {
             let (before, seconds) = before?;
             Some((now.checked_sub(then(&before))? as f64 / seconds) as f32)
         };
         let small = |count: u64| u16::try_from(count).unwrap_or(u16::MAX);
+        let requests_per_second = rate(requests, |before| before.requests);
+        let measured = requests_per_second.zip(before);
         Figures {
             requests,
-            requests_per_second: rate(requests, |before| before.requests),
+            requests_per_second,
+            sustained: measured
+                .map_or(sustained, |(rate, (_, seconds))| sustained.add(rate, seconds as f32)),
             writes: self.writes,
             writes_per_second: rate(self.writes, |before| before.writes),
             size_kib: self.size_bytes.map(|bytes| (bytes >> 10).try_into().unwrap_or(u32::MAX)),
@@ -124,6 +132,7 @@ pub struct KnownRoster {
 struct Moment {
     time: Time,
     polled: bool,
+    interval: Option<Duration>,
 }
 
 impl Moment {
@@ -140,8 +149,11 @@ impl Moment {
 impl Cluster {
     pub fn observe_snapshot(&mut self, snapshot: Snapshot) {
         let end_of_logs = self.latest.max(self.changed);
-        let moment =
-            Moment { time: snapshot.time.unwrap_or(end_of_logs), polled: snapshot.time.is_some() };
+        let moment = Moment {
+            time: snapshot.time.unwrap_or(end_of_logs),
+            polled: snapshot.time.is_some(),
+            interval: snapshot.interval,
+        };
         self.version = snapshot.version.or(self.version.take());
         if let Some(roster) = snapshot.roster {
             self.take_roster(roster, moment);
@@ -201,7 +213,13 @@ impl Cluster {
             let time = moment.settled();
             self.balancer.set_switch(Switch { on, time, by: None, polled: true });
         }
-        if roster.uses_groups {
+        self.master_settings = roster.settings;
+        let is_set =
+            |key: &str, part| self.master_settings.get(key).is_some_and(|it| it.contains(part));
+        if roster.uses_groups
+            || is_set("hbase.coprocessor.master.classes", "RSGroupAdminEndpoint")
+            || is_set("hbase.balancer.rsgroup.enabled", "true")
+        {
             self.groups_seen = Some(moment.time);
         }
         if roster.in_transition == Some(0) {
@@ -219,7 +237,9 @@ impl Cluster {
     fn take_server(&mut self, id: ServerId, sample: &ServerSample, source: Source, moment: Moment) {
         let server = &mut self.servers[id];
         let elapsed = (server.listed.filter(|_| moment.polled))
-            .map(|listed| moment.settled().since(listed).as_secs_f64())
+            .map(|listed| moment.settled().since(listed))
+            .or(moment.interval)
+            .map(|elapsed| elapsed.as_secs_f64())
             .filter(|&seconds| seconds > 0.0);
         server.see(moment.time);
         (server.sampled, server.listed) = (Some(moment.time), Some(moment.settled()));
@@ -232,7 +252,8 @@ impl Cluster {
             let here = region.opened.is_some_and(|stay| stay.server == id && !region.inferred);
             let stayed = here && region.closed_at().is_none();
             let before = region.figures().zip(elapsed).filter(|_| stayed);
-            region.figures = Some(Box::new(listed.figures(before)));
+            let sustained = region.figures().unwrap_or_default().sustained;
+            region.figures = Some(Box::new(listed.figures(before, sustained)));
             let last_change = region.last_change();
             let table = region.table;
             let dropped = table.and_then(|table| self.tables[table].closed);

@@ -90,6 +90,14 @@ pub fn of(outage: &Outage, lost: &Lost) -> Impact {
         impact.failed_jobs.extend(failure.map(|_| format!("job_{number}{name}")));
     }
     impact.summary = summary(&impact, lost);
+    impact.headline = match lost.servers.len() {
+        count if lost.are_all && count > 0 => {
+            format!("HBase down, 0 of {}", counted(count, "region server"))
+        }
+        0 if impact.failed_jobs.is_empty() => String::new(),
+        0 => format!("{} failed", counted(impact.failed_jobs.len(), "job")),
+        count => format!("{} down", counted(count, "region server")),
+    };
     impact
 }
 

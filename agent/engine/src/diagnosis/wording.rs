@@ -159,6 +159,7 @@ impl Symptom<'_> {
         if group.count > 1 {
             title = title.replace("for {duration}", "for up to {duration}");
         }
+        let values = self.values(context);
         Step {
             time: self.shown_start(),
             last: group.last,
@@ -167,8 +168,9 @@ impl Symptom<'_> {
             signature: self.signature.id.clone(),
             family: self.family().to_owned(),
             severity: group.severity,
-            title: self.values(context).fill_anyway(&title),
+            title: values.fill_anyway(&title),
             count: group.count,
+            longest_ms: self.signature.duration(&values).map(|it| it.as_millis() as u64),
             evidence: group.evidence.clone(),
         }
     }

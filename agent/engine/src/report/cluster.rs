@@ -128,6 +128,31 @@ pub struct Outcome {
     pub server: String,
     pub before: u64,
     pub after: u64,
+    /// Sustained requests a second, where they have been measured for long enough.
+    pub requests_before: Option<f64>,
+    pub requests_after: Option<f64>,
+    /// From 0 to 1. Afterwards it is the least to expect, until compactions restore it.
+    pub locality_before: Option<f64>,
+    pub locality_after: Option<f64>,
+}
+
+impl Outcome {
+    /// Such as `900 > 400`, with `arrow` between. Empty if they are not known.
+    pub fn requests(&self, arrow: &str) -> String {
+        change(self.requests_before, self.requests_after, arrow, |rate| format!("{rate:.0}"))
+    }
+
+    pub fn locality(&self, arrow: &str) -> String {
+        change(self.locality_before, self.locality_after, arrow, |part| {
+            format!("{:.0}%", part * 100.0)
+        })
+    }
+}
+
+fn change(before: Option<f64>, after: Option<f64>, arrow: &str, show: fn(f64) -> String) -> String {
+    let mut shown = Vec::from_iter([before, after].into_iter().flatten().map(show));
+    shown.dedup();
+    shown.join(arrow)
 }
 
 /// One server in depth. It is asked for, and is not part of the report.

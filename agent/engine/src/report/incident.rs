@@ -37,6 +37,13 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// Such as `rs3:/var/log/hbase/rs3.log:812`.
+    pub fn place(&self) -> String {
+        let node = self.node.as_ref().map(|node| format!("{node}:")).unwrap_or_default();
+        let line = if self.line > 0 { format!(":{}", self.line) } else { String::new() };
+        format!("{node}{}{line}", self.file)
+    }
+
     pub(crate) fn of(event: &Event) -> Evidence {
         Evidence {
             file: event.origin.file.clone(),
@@ -89,6 +96,8 @@ pub struct Impact {
     pub unavailable_seconds: Option<u64>,
     /// All of it in words. Empty if nothing is known to be affected.
     pub summary: String,
+    /// The worst of it, for a subject line: "HBase down, 0 of 3 region servers".
+    pub headline: String,
 }
 
 /// Something that a person did.
@@ -193,6 +202,9 @@ pub struct Step {
     /// What happened, without the server's name: "paused for 48 s".
     pub title: String,
     pub count: u64,
+    /// The longest time that its records measured, such as the length of a pause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_ms: Option<u64>,
     pub evidence: Vec<Evidence>,
 }
 
@@ -216,6 +228,11 @@ impl std::fmt::Display for Acknowledgement {
 impl Incident {
     pub fn is_open(&self) -> bool {
         self.state == IncidentState::Open
+    }
+
+    /// Whether the spread of regions is among its causes.
+    pub fn involves_load(&self) -> bool {
+        self.families.iter().any(|family| family == "imbalance")
     }
 
     /// The processes that are still down, if only an acknowledgement has closed it.

@@ -4,8 +4,6 @@
 mod gauges;
 mod liveness;
 pub mod read;
-#[cfg(test)]
-mod tests;
 
 pub use gauges::{ANSWER_TIME, GAUGES, Gauge, Reading, Trends};
 pub use liveness::{Answer, Liveness, Probe, Standing};

@@ -11,6 +11,13 @@ use super::Answer;
 use crate::cluster::read::Json;
 
 /// `/conf` can hold secrets, so only settings that end like these are kept.
+const OF_THE_BALANCER: [&str; 5] = [
+    "hbase.master.balancer.",
+    "hbase.master.loadbalance",
+    "hbase.balancer.",
+    "hbase.regions.slop",
+    "hbase.coprocessor.master.classes",
+];
 const KEPT: [&str; 18] = [
     "hbase.rootdir",
     "fs.defaultFS",
@@ -84,8 +91,10 @@ impl Settings {
     pub fn parse(page: &str) -> Settings {
         let mut settings = BTreeMap::new();
         let mut keep = |key: Option<&str>, value: Option<&str>| {
-            let is_kept =
-                |key: &&str| KEPT.iter().any(|it| key.starts_with(it)) && !key.contains("auth");
+            let is_kept = |key: &&str| {
+                KEPT.iter().chain(&OF_THE_BALANCER).any(|it| key.starts_with(it))
+                    && !key.contains("auth")
+            };
             settings.extend(
                 key.filter(is_kept)
                     .zip(value)
@@ -113,6 +122,11 @@ impl Settings {
         Settings(
             self.0.iter().chain(theirs).map(|(key, value)| (key.clone(), value.clone())).collect(),
         )
+    }
+
+    pub fn of_the_balancer(mut self) -> BTreeMap<String, String> {
+        self.0.retain(|key, _| OF_THE_BALANCER.iter().any(|it| key.starts_with(it)));
+        self.0
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,6 +6,7 @@ mod fleet;
 mod lifetime;
 mod outages;
 mod quiet;
+mod stack;
 mod unknown;
 mod unspoken;
 

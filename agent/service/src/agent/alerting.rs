@@ -45,5 +45,7 @@ fn channels(config: &Config, member: &Member, is_temporary: bool) -> Config {
     if !is_temporary {
         return member.channels(config);
     }
-    Config { alerts: Alerts::default(), email: None, webhook: None, alertmanager: None, ..config }
+    let mut config = Config { alerts: Alerts::default(), ..config };
+    config.remove_channels();
+    config
 }

@@ -242,7 +242,7 @@ impl Pipeline {
             }
             Input::History(events) if events.is_empty() => {}
             Input::History(events) => {
-                self.retention.note_history(now);
+                self.retention.note_history(events.len(), now);
                 events.iter().for_each(|event| engine.observe(event));
             }
             Input::Conditions { source, conditions } => {
@@ -447,6 +447,7 @@ impl Pipeline {
         if let Some(kept) = kept {
             self.trouble.note_full_store(kept, now);
             self.storage.store.shrink();
+            self.diagnosis.next_report.at_once();
         }
         Ok(bytes)
     }

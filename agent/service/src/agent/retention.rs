@@ -10,6 +10,7 @@ use crate::config;
 use crate::store::records;
 
 const HOUR: Duration = Duration::from_secs(3600);
+const BYTES_AN_EVENT: usize = 100;
 /// Forgetting makes none of these smaller, so they do not count against the size.
 const PLACEMENT: [&str; 7] =
     ["regions", "server", "tables", "transitions", "untracked", "bursts", "process"];
@@ -37,7 +38,9 @@ pub struct Retention {
 }
 
 impl Retention {
-    pub fn note_history(&mut self, now: Time) {
+    /// Old logs come in bulk, so they count as written before the commit that would hold them all.
+    pub fn note_history(&mut self, events: usize, now: Time) {
+        self.written += events * BYTES_AN_EVENT;
         self.read_history = now;
         self.concluded.take_if(|last| now.since(*last) > HOUR / 60);
     }

@@ -123,7 +123,7 @@ fn supervise<Part, Task>(
 
 async fn poll_cluster(config: config::Hbase, handle: Handle) {
     let pass_on = |update| match update {
-        poll::Update::Snapshot(snapshot) => handle.sink().send(Input::Snapshot(Box::new(snapshot))),
+        poll::Update::Snapshot(snapshot) => handle.sink().send(Input::Snapshot(snapshot)),
         poll::Update::Conditions { source, conditions } => {
             handle.sink().send(Input::Conditions { source: source.into(), conditions })
         }

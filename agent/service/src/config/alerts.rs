@@ -9,7 +9,7 @@ use regionwatch_engine::alerts::{Destination, Filter, Policy, Timing};
 use regionwatch_patterns::{Catalogue, Severity};
 use serde::Deserialize;
 
-use super::{Channel, Config, Mistake, Role, Url, parse_mailbox, require};
+use super::{Channel, Config, Mistake, Role, Url, Webhook, parse_mailbox, require};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -68,7 +68,10 @@ impl TryFrom<String> for Target {
         match Channel::named(text.trim()) {
             Some(channel) => Ok(Target::Channel(channel)),
             None if text.contains('@') => parse_mailbox(&text).map(Target::Address),
-            None => Err(format!("`{text}` is not an address, email, webhook or alertmanager")),
+            None => {
+                let channels = Channel::ALL.map(Channel::as_str).join(", ");
+                Err(format!("`{text}` is not an address, nor one of {channels}"))
+            }
         }
     }
 }
@@ -104,7 +107,8 @@ impl Config {
                 });
             require(has_recipient, "email.to", "name at least one recipient")?;
         }
-        self.webhook.iter().try_for_each(|webhook| webhook.check())?;
+        self.hooks().try_for_each(|(channel, hook)| hook.check(channel))?;
+        self.pagerduty.iter().try_for_each(|pagerduty| pagerduty.check())?;
         self.alertmanager.iter().try_for_each(|alertmanager| alertmanager.check())
     }
 
@@ -122,9 +126,12 @@ impl Config {
             let password = email.password_path().filter(|_| in_reach);
             check_files(&password, &email.ca_file).context("[email]")?;
         }
-        if let Some(webhook) = &self.webhook {
-            webhook.read_url().context("[webhook]")?;
-            check_files(&webhook.token_file, &webhook.ca_file).context("[webhook]")?;
+        for (channel, hook) in self.hooks() {
+            let files = hook.read_url().and_then(|_| check_files(&hook.token_file, &hook.ca_file));
+            files.with_context(|| format!("[{channel}]"))?;
+        }
+        if let Some(it) = &self.pagerduty {
+            check_files(&it.routing_key_file, &it.ca_file).context("[pagerduty]")?;
         }
         if let Some(it) = &self.alertmanager {
             check_files(&it.token_file, &it.ca_file).context("[alertmanager]")?;
@@ -132,10 +139,26 @@ impl Config {
         Ok(())
     }
 
+    /// The channels that are one URL to post to.
+    pub fn hooks(&self) -> impl Iterator<Item = (Channel, &Webhook)> {
+        let channels = [Channel::Webhook, Channel::Slack, Channel::Teams].into_iter();
+        let hooks = channels.zip([&self.webhook, &self.slack, &self.teams]);
+        hooks.filter_map(|(channel, hook)| Some((channel, hook.as_ref()?)))
+    }
+
+    pub fn remove_channels(&mut self) {
+        (self.email, self.pagerduty, self.alertmanager) = (None, None, None);
+        (self.webhook, self.slack, self.teams) = (None, None, None);
+        self.alerts.route.clear();
+    }
+
     fn has(&self, channel: Channel) -> bool {
         match channel {
             Channel::Email => self.email.is_some(),
             Channel::Webhook => self.webhook.is_some(),
+            Channel::Slack => self.slack.is_some(),
+            Channel::Teams => self.teams.is_some(),
+            Channel::PagerDuty => self.pagerduty.is_some(),
             Channel::Alertmanager => self.alertmanager.is_some(),
         }
     }
@@ -172,6 +195,7 @@ impl Config {
                         filters: filter.iter().cloned().collect(),
                         own_failure: channel.failure_signature(),
                         mirror: channel == Channel::Alertmanager,
+                        pager: channel == Channel::PagerDuty,
                     }),
                 }
             }
@@ -245,7 +269,7 @@ mod tests {
             (format!("{to}tls = 'none'\nusername = 'u'\npassword_file = '/p'"), "in the clear"),
             (format!("{to}hello_name = 'two words'"), "email.hello_name"),
             (format!("{to}[[alerts.route]]\nto = ['webhook']"), "there is no [webhook]"),
-            (format!("{to}[[alerts.route]]\nto = ['slack']"), "line 6: `slack` is not an address"),
+            (format!("{to}[[alerts.route]]\nto = ['irc']"), "line 6: `irc` is not an address"),
             (format!("{to}[[alerts.route]]\nseverity = 'critical'"), "needs `to`"),
             ("[alerts]\nheartbeat_url = 'monitor.example.com'".into(), "line 2: give a URL"),
             ("[alerts]\nrepeat_interval = '0s'".into(), "line 2: alerts.repeat_interval"),

@@ -1,4 +1,4 @@
-//! `[email]`, `[webhook]` and `[alertmanager]`: the ways out.
+//! The ways out: `[email]`, `[webhook]`, `[slack]`, `[teams]`, `[pagerduty]` and `[alertmanager]`.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -17,16 +17,25 @@ const IN_THE_CLEAR: &str = "the secret would cross the network in the clear";
 pub enum Channel {
     Email,
     Webhook,
+    Slack,
+    Teams,
+    PagerDuty,
     Alertmanager,
 }
 
 impl Channel {
-    pub const ALL: [Channel; 3] = [Channel::Email, Channel::Webhook, Channel::Alertmanager];
+    pub const ALL: [Channel; 6] = {
+        use Channel::*;
+        [Email, Webhook, Slack, Teams, PagerDuty, Alertmanager]
+    };
 
     pub fn as_str(self) -> &'static str {
         match self {
             Channel::Email => "email",
             Channel::Webhook => "webhook",
+            Channel::Slack => "slack",
+            Channel::Teams => "teams",
+            Channel::PagerDuty => "pagerduty",
             Channel::Alertmanager => "alertmanager",
         }
     }
@@ -138,6 +147,7 @@ impl Email {
     }
 }
 
+/// Also for Slack and Teams.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Webhook {
@@ -152,19 +162,39 @@ pub struct Webhook {
 impl Webhook {
     pub fn read_url(&self) -> anyhow::Result<Url> {
         let Some(path) = &self.url_file else {
-            return self.url.clone().context("webhook.url is not set");
+            return self.url.clone().context("url is not set");
         };
         let problem = |problem| anyhow!("{}: {problem}", path.display());
         let url = Url::try_from(crate::text::read_secret(path)?).map_err(problem)?;
         if url.leaks(self.token_file.is_some()) { Err(problem(IN_THE_CLEAR)) } else { Ok(url) }
     }
 
-    pub(super) fn check(&self) -> Result<(), Mistake> {
+    pub(super) fn check(&self, channel: Channel) -> Result<(), Mistake> {
         if self.url_file.is_some() {
-            return require(self.url.is_none(), "webhook.url_file", "url is set too");
+            return require(self.url.is_none(), &format!("{channel}.url_file"), "url is set too");
         }
-        let has_token = self.token_file.is_some();
-        check_urls("webhook.url", self.url.as_slice(), has_token)
+        check_urls(&format!("{channel}.url"), self.url.as_slice(), self.token_file.is_some())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct PagerDuty {
+    pub routing_key_file: Option<PathBuf>,
+    url: Option<Url>,
+    pub ca_file: Option<PathBuf>,
+}
+
+impl PagerDuty {
+    pub fn url(&self) -> anyhow::Result<Url> {
+        let default = || Ok(Url("https://events.pagerduty.com/v2/enqueue".parse()?));
+        self.url.clone().map_or_else(default, Ok)
+    }
+
+    pub(super) fn check(&self) -> Result<(), Mistake> {
+        let message = "give the file that holds the integration key";
+        require(self.routing_key_file.is_some(), "pagerduty.routing_key_file", message)?;
+        self.url.as_ref().map_or(Ok(()), |_| check_urls("pagerduty.url", self.url.as_slice(), true))
     }
 }
 

@@ -51,6 +51,9 @@ pub struct Config {
     pub alerts: Alerts,
     pub email: Option<Email>,
     pub webhook: Option<Webhook>,
+    pub slack: Option<Webhook>,
+    pub teams: Option<Webhook>,
+    pub pagerduty: Option<PagerDuty>,
     pub alertmanager: Option<Alertmanager>,
     pub http: Http,
     pub fleet: Option<Fleet>,
@@ -70,6 +73,9 @@ impl Default for Config {
             alerts: Alerts::default(),
             email: None,
             webhook: None,
+            slack: None,
+            teams: None,
+            pagerduty: None,
             alertmanager: None,
             http: Http::default(),
             fleet: None,
@@ -95,15 +101,16 @@ impl Config {
 
     /// Paths start from the file's folder, so that they mean the same wherever a command is run.
     fn resolve_paths(&mut self, folder: &Path) {
-        let Config { state_dir, logs, http, hbase, email, webhook, alertmanager, .. } = self;
+        let Config { state_dir, logs, http, hbase, email, pagerduty, alertmanager, .. } = self;
         let mut files = vec![&mut logs.signatures_dir, &mut http.cert_file, &mut http.key_file];
         files.extend([&mut http.read_token_file, &mut http.write_token_file]);
         files.extend([&mut hbase.capacity_file, &mut hbase.ca_file, &mut hbase.keytab]);
         files.extend(email.iter_mut().flat_map(|it| [&mut it.password_file, &mut it.ca_file]));
+        for hook in [&mut self.webhook, &mut self.slack, &mut self.teams].into_iter().flatten() {
+            files.extend([&mut hook.url_file, &mut hook.token_file, &mut hook.ca_file]);
+        }
         files.extend(
-            webhook
-                .iter_mut()
-                .flat_map(|it| [&mut it.url_file, &mut it.token_file, &mut it.ca_file]),
+            pagerduty.iter_mut().flat_map(|it| [&mut it.routing_key_file, &mut it.ca_file]),
         );
         files.extend(alertmanager.iter_mut().flat_map(|it| [&mut it.token_file, &mut it.ca_file]));
         files.extend(self.fleet.iter_mut().flat_map(Fleet::files));

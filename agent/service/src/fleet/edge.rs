@@ -288,8 +288,7 @@ impl Edge {
     /// The configuration for the outbox, which has no channels while a collector does the sending.
     pub fn channels(&self, mut config: Config) -> Config {
         if !self.is_alone() {
-            (config.email, config.webhook, config.alertmanager) = (None, None, None);
-            config.alerts.route.clear();
+            config.remove_channels();
         }
         // On a collector's host, the ping stands for the active collector.
         config.alerts.heartbeat_url.take_if(|_| self.config.role == Role::Collector);

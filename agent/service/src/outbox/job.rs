@@ -1,11 +1,12 @@
 //! One attempt to send something, and what came of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use regionwatch_engine::alerts::Notification;
 
 use super::queue::Entry;
-use super::{Message, email, web};
+use super::{Message, chat, email, pagerduty, web};
 use crate::config::{Channel, Config, Url};
 
 pub enum Job {
@@ -25,6 +26,8 @@ pub enum Outcome {
     Answered(Vec<Refusal>),
     /// The channel does not work at present, for this reason.
     Failed(String),
+    /// The receiver wants nothing more for this long.
+    Throttled(String, Duration),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,29 +55,47 @@ impl Job {
 }
 
 async fn deliver(config: Arc<Config>, channel: Channel, entry: Entry) -> Outcome {
-    let refuse = |reason: String| {
-        let refusal =
-            |to: &String| Refusal { to: to.clone(), reason: reason.clone(), is_final: true };
-        Outcome::Answered(entry.to.iter().map(refusal).collect())
+    let reason = match serde_json::from_slice(entry.message.as_bytes()) {
+        Ok(message) => match send(&config, channel, &message, &entry.to).await {
+            Some(outcome) => return outcome,
+            None => format!("There is no [{channel}] any more."),
+        },
+        Err(error) => format!("The stored message is damaged: {error}."),
     };
-    let message: Message = match serde_json::from_slice(entry.message.as_bytes()) {
-        Ok(message) => message,
-        Err(error) => return refuse(format!("The stored message is damaged: {error}.")),
-    };
-    match (channel, &config.email, &config.webhook, &config.alertmanager) {
-        (Channel::Email, Some(to), _, _) => {
-            email::send(to, &config.zone(), &message, &entry.to).await
+    let refusal = |to: &String| Refusal { to: to.clone(), reason: reason.clone(), is_final: true };
+    Outcome::Answered(entry.to.iter().map(refusal).collect())
+}
+
+/// None if the channel is not configured.
+async fn send(
+    config: &Config,
+    channel: Channel,
+    message: &Message,
+    to: &[String],
+) -> Option<Outcome> {
+    let (zone, now) = (config.zone(), crate::now());
+    let body = match channel {
+        Channel::Email => {
+            return Some(email::send(config.email.as_ref()?, &zone, message, to).await);
         }
-        (Channel::Webhook, _, Some(to), _) => web::send_webhook(to, &message).await,
-        (Channel::Alertmanager, _, _, Some(to)) => web::send_alertmanager(to, &message).await,
-        _ => refuse(format!("There is no [{channel}] any more.")),
-    }
+        Channel::PagerDuty => {
+            return Some(pagerduty::send(config.pagerduty.as_ref()?, message).await);
+        }
+        Channel::Alertmanager => {
+            return Some(web::send_alertmanager(config.alertmanager.as_ref()?, message).await);
+        }
+        Channel::Webhook => web::webhook_body(message),
+        Channel::Slack => chat::slack(message, &zone, now),
+        Channel::Teams => chat::teams(message, &zone, now),
+    };
+    let (_, hook) = config.hooks().find(|(known, _)| *known == channel)?;
+    Some(web::send_hook(channel, hook, &message.notification.id, &body).await)
 }
 
 fn log(channel: Channel, entry: &Entry, outcome: &Outcome) {
     let refusals = match outcome {
         Outcome::Answered(refusals) => refusals,
-        Outcome::Failed(reason) => {
+        Outcome::Failed(reason) | Outcome::Throttled(reason, _) => {
             return tracing::warn!("{channel} will be tried again. {reason}");
         }
     };
@@ -88,23 +109,21 @@ fn log(channel: Channel, entry: &Entry, outcome: &Outcome) {
     }
 }
 
-/// Mails a test message at once, past the outbox.
-pub fn send_test_email(config: &Config, to: &[String]) -> anyhow::Result<Outcome> {
-    let Some(settings) = &config.email else {
-        anyhow::bail!("there is no [email] section in the configuration");
-    };
+/// Sends a test message at once, past the outbox.
+pub fn send_test(config: &Config, channel: Channel, to: &[String]) -> anyhow::Result<Outcome> {
     let (time, node) = (crate::now(), config.node());
     let id = format!("test.{}.{}", time.0, std::process::id());
     let notification = Notification { id, to: to.to_vec(), time, ..Notification::default() };
-    let message = Message { notification, cluster: config.cluster.clone(), node, load: None };
+    let message =
+        Message { notification, cluster: config.cluster.clone(), node, ..Message::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let outcome = email::send(settings, &config.zone(), &message, to).await;
+        let outcome = send(config, channel, &message, to).await;
         // Lets the session send QUIT.
         tokio::task::yield_now().await;
         outcome
     });
     // A name lookup that hangs must not outlast the timeout.
     runtime.shutdown_background();
-    Ok(outcome)
+    outcome.ok_or_else(|| anyhow::anyhow!("there is no [{channel}] section in the configuration"))
 }

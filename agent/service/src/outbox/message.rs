@@ -5,8 +5,10 @@ use regionwatch_engine::report::{Report, ServerState, Verdict};
 use regionwatch_patterns::{Severity, short_host};
 use serde::{Deserialize, Serialize};
 
-const MOST_STEPS: usize = 20;
-const MOST_EVIDENCE: usize = 2;
+use crate::postmortem::Background;
+
+const MOST_STEPS: usize = 40;
+const MOST_EVIDENCE: usize = 1;
 const LONGEST_EVIDENCE: usize = 2000;
 const LONGEST_SUBJECT: usize = 200;
 
@@ -19,6 +21,8 @@ pub struct Message {
     pub node: String,
     /// How the cluster's regions are spread, if that is known.
     pub load: Option<String>,
+    /// For the attached post-mortem.
+    pub background: Background,
 }
 
 impl Message {
@@ -36,7 +40,8 @@ impl Message {
                 }
             }
         }
-        Message { notification, cluster: report.cluster.clone(), node, load: load(report) }
+        let (cluster, background) = (report.cluster.clone(), Background::of(report));
+        Message { notification, cluster, node, load: load(report), background }
     }
 
     pub fn is_open(&self) -> bool {
@@ -56,7 +61,7 @@ impl Message {
         })
     }
 
-    /// One line with the cluster, severity, host and cause.
+    /// One line with the cluster, severity, impact and culprit.
     pub fn subject(&self) -> String {
         let cluster = self.cluster.as_deref().unwrap_or("regionwatch");
         let Some(lead) = self.lead() else { return format!("[{cluster}] Test message") };
@@ -67,14 +72,17 @@ impl Message {
             (count, None) => format!("{count} incidents, first: "),
             (count, Some(_)) => format!("digest of {count} incidents, first: "),
         };
-        let host = incident.servers.first().map(|server| short_host(server));
+        let culprit = incident.culprit.as_ref().and_then(|it| it.host.as_ref());
+        let host = culprit.or(incident.servers.first()).map(|name| short_host(name));
         let unnamed = host.filter(|host| !incident.title.contains(host));
         let place = unnamed.map(|host| format!(" on {host}")).unwrap_or_default();
-        let (status, title) = (status(lead), clip(&incident.title, LONGEST_SUBJECT));
-        one_line(&format!(
-            "[{cluster}] {status}: {several}{title} ({}{place})",
-            incident.root_cause
-        ))
+        // A phone shows the beginning only, so the impact comes first.
+        let impact = Some(&incident.impact.headline).filter(|it| !it.is_empty());
+        let impact = impact.map(|it| format!("{it}; ")).unwrap_or_default();
+        let title = incident.title.split("; ").next().filter(|_| !impact.is_empty());
+        let title = clip(title.unwrap_or(&incident.title), LONGEST_SUBJECT);
+        let (status, cause) = (status(lead), &incident.root_cause);
+        one_line(&format!("[{cluster}] {status}: {several}{impact}{title} ({cause}{place})"))
     }
 }
 
@@ -107,7 +115,7 @@ pub fn status(notice: &Notice) -> String {
         Kind::Escalated => format!("{loud}, worse"),
         Kind::Reopened => format!("{loud}, open again"),
         Kind::Updated => format!("{loud}, update"),
-        Kind::Reminder => format!("{loud}, still open"),
+        Kind::Reminder | Kind::Acknowledged => format!("{loud}, still open"),
     }
 }
 

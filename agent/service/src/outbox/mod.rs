@@ -4,9 +4,12 @@
 //! offsets. It works from memory, so alerts still go out when the disk is full. The sending is
 //! handed out as [`Job`]s, so a slow server holds up nothing else.
 
+mod chat;
+mod content;
 mod email;
 mod job;
 mod message;
+mod pagerduty;
 mod queue;
 mod tables;
 mod web;
@@ -21,7 +24,7 @@ use regionwatch_patterns::Time;
 
 use crate::condition::condition;
 use crate::config::{Channel, Config};
-pub use job::{Finished, Job, Outcome, Refusal, send_test_email};
+pub use job::{Finished, Job, Outcome, Refusal, send_test};
 use message::Message;
 use queue::{Entry, Queue};
 pub use tables::{SCHEMA, Stored};
@@ -108,11 +111,16 @@ impl Outbox {
         if to.is_empty() || (is_refresh && queue.is_backed_up()) {
             return;
         }
-        let notification = Notification { to: to.clone(), ..notification.clone() };
-        let message = Message::new(notification, report, self.config.node());
-        let message = serde_json::to_string(&message).unwrap_or_default().into();
-        self.last_key += 1;
-        queue.push(Entry::new(self.last_key, now, to, message), now);
+        // PagerDuty takes one event at a time, and a storm must get on in spite of its rate limit.
+        let together = if channel == Channel::PagerDuty { 1 } else { usize::MAX };
+        let blank = Notification { to: to.clone(), notices: Vec::new(), ..notification.clone() };
+        for notices in notification.notices.chunks(together) {
+            let notification = Notification { notices: notices.to_vec(), ..blank.clone() };
+            let message = Message::new(notification, report, self.config.node());
+            let message = serde_json::to_string(&message).unwrap_or_default().into();
+            self.last_key += 1;
+            queue.push(Entry::new(self.last_key, now, to.clone(), message), now);
+        }
     }
 
     /// What to send now. Each job's result must come back to [`Outbox::record`]. The heartbeat is

@@ -11,6 +11,8 @@ use super::{Outcome, Refusal};
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);
+/// The longest `Retry-After` that is obeyed.
+const LONGEST_REST: Duration = Duration::from_secs(15 * 60);
 const JUST_NOW: Duration = Duration::from_secs(1);
 /// One failure may be transient. This many in a row are reported.
 const REPORTED_FAILURES: u32 = 2;
@@ -69,6 +71,8 @@ pub struct Queue {
     /// While the channel fails only its oldest message is tried, which keeps their order.
     backoff: Backoff,
     failure: String,
+    /// When the receiver asked for a rest, and for how long.
+    throttled: (Time, Duration),
     /// By recipient; messages that were given up on are under the empty name.
     failures_by_recipient: BTreeMap<String, (Time, String)>,
     lost: u64,
@@ -127,7 +131,11 @@ impl Queue {
 
     /// The message to try now. There is no other until its outcome is recorded.
     pub fn next(&mut self, now: Time) -> Option<&Entry> {
-        if self.sending.is_some() || !self.backoff.is_over(now) {
+        let (since, rest) = self.throttled;
+        if self.sending.is_some()
+            || !self.backoff.is_over(now)
+            || (since..since + rest).contains(&now)
+        {
             return None;
         }
         let due = self.entries.iter().position(|entry| entry.backoff.is_over(now))?;
@@ -153,6 +161,10 @@ impl Queue {
         let key = self.sending.take();
         let refusals = match outcome {
             Outcome::Answered(refusals) => refusals,
+            Outcome::Throttled(reason, rest) => {
+                (self.failure, self.throttled) = (reason, (now, rest.min(LONGEST_REST)));
+                return self.backoff.fail(now);
+            }
             Outcome::Failed(reason) => {
                 self.failure = reason;
                 return self.backoff.fail(now);

@@ -1,4 +1,4 @@
-//! What is sent over HTTP: the webhook, Alertmanager's API and the heartbeat.
+//! Sending over HTTP, with the bodies of the webhook and of Alertmanager's API.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use regionwatch_engine::alerts::{Announcement, Kind, Notice};
 use regionwatch_engine::report::SCHEMA;
 use regionwatch_patterns::{Time, redact};
+use reqwest::header::RETRY_AFTER;
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 
@@ -22,22 +23,20 @@ const ALERT_LIFE: Duration = Duration::from_secs(24 * 3600);
 /// Alertmanager tells nobody of an alert that arrives resolved, so such a one fires for a while.
 const BRIEF_ALERT_LIFE: Duration = Duration::from_secs(6 * 60);
 
-pub async fn send_webhook(webhook: &Webhook, message: &Message) -> Outcome {
-    let (ca_file, token_file) = (webhook.ca_file.as_deref(), webhook.token_file.as_deref());
+pub async fn send_hook(channel: Channel, hook: &Webhook, id: &str, body: &Value) -> Outcome {
     let attempt = async {
-        let url = &webhook.read_url()?;
-        let request = post(url, ca_file, token_file)?.json(&webhook_body(message));
-        exchange(url, request.header("Idempotency-Key", &message.notification.id)).await
+        let url = &hook.read_url()?;
+        let request = post(url, hook.ca_file.as_deref(), hook.token_file.as_deref())?;
+        exchange(url, request.json(body).header("Idempotency-Key", id)).await
     };
-    outcome(Channel::Webhook, attempt.await)
+    outcome(channel, attempt.await)
 }
 
-fn webhook_body(message: &Message) -> Value {
+pub fn webhook_body(message: &Message) -> Value {
     let notification = &message.notification;
     let notice =
         |it: &Notice| json!({"kind": it.kind, "changes": it.changes, "incident": it.incident});
-    // Chat services show `text`, and would take `<...>` in it for a link or a mention.
-    let text = message.subject().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+
     json!({
         "schema": SCHEMA,
         "id": notification.id,
@@ -47,7 +46,7 @@ fn webhook_body(message: &Message) -> Value {
         "node": message.node,
         "state": if message.is_open() { "open" } else { "resolved" },
         "severity": message.severity(),
-        "text": text,
+        "text": super::chat::escape(&message.subject()),
         "downtime": notification.downtime,
         "notices": notification.notices.iter().map(notice).collect::<Vec<_>>(),
     })
@@ -111,7 +110,11 @@ pub async fn ping(url: &Url) -> Result<(), String> {
     attempt.await.map_err(|error| describe(&error))
 }
 
-fn post(url: &Url, ca_file: Option<&Path>, token: Option<&Path>) -> anyhow::Result<RequestBuilder> {
+pub fn post(
+    url: &Url,
+    ca_file: Option<&Path>,
+    token: Option<&Path>,
+) -> anyhow::Result<RequestBuilder> {
     let request = crate::net::http_client(ca_file, TIMEOUT)?.post(url.0.clone());
     Ok(match token {
         Some(path) => request.bearer_auth(crate::text::read_secret(path)?),
@@ -119,15 +122,18 @@ fn post(url: &Url, ca_file: Option<&Path>, token: Option<&Path>) -> anyhow::Resu
     })
 }
 
-async fn exchange(url: &Url, request: RequestBuilder) -> anyhow::Result<()> {
+pub async fn exchange(url: &Url, request: RequestBuilder) -> anyhow::Result<()> {
     let response = request.send().await.map_err(reqwest::Error::without_url);
-    let status = response.with_context(|| format!("cannot reach {url}"))?.status();
-    ensure!(status.is_success(), Rejected(url.clone(), status));
+    let response = response.with_context(|| format!("cannot reach {url}"))?;
+    let rest = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+    let status = response.status();
+    ensure!(status.is_success(), Rejected(url.clone(), status, rest.map(Duration::from_secs)));
     Ok(())
 }
 
+/// With its `Retry-After`.
 #[derive(Debug)]
-struct Rejected(Url, StatusCode);
+struct Rejected(Url, StatusCode, Option<Duration>);
 
 impl std::fmt::Display for Rejected {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -136,11 +142,13 @@ impl std::fmt::Display for Rejected {
 }
 
 /// A body that the receiver refuses must not hold up the ones behind it.
-fn outcome(channel: Channel, result: anyhow::Result<()>) -> Outcome {
+pub fn outcome(channel: Channel, result: anyhow::Result<()>) -> Outcome {
     let Err(error) = result else { return Outcome::Answered(Vec::new()) };
     let reason = describe(&error);
-    match error.downcast_ref::<Rejected>().map(|rejected| rejected.1.as_u16()) {
-        Some(400 | 413 | 422) => {
+    match error.downcast_ref::<Rejected>().map(|it| (it.1.as_u16(), it.2)) {
+        Some((_, Some(rest))) => Outcome::Throttled(reason, rest),
+        // PagerDuty says 400 of a wrong key, and its events must keep their order.
+        Some((400 | 413 | 422, _)) if channel != Channel::PagerDuty => {
             Outcome::Answered(vec![Refusal { to: channel.to_string(), reason, is_final: false }])
         }
         _ => Outcome::Failed(reason),

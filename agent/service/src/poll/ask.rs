@@ -1,5 +1,6 @@
 //! The questions put to masters, region servers and the REST gateway.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -7,9 +8,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use regionwatch_engine::cluster::read::{self, jmx};
 use regionwatch_engine::cluster::{ServerSample, Snapshot};
+use regionwatch_engine::stack::read::Settings;
 use reqwest::Url;
+use tokio::sync::Mutex;
 
 use super::stack::Stack;
+use super::web::Declined;
 use crate::config::web_address;
 
 /// The beans to ask for, each with the names that it has had. All of `/jmx` is several times larger.
@@ -34,6 +38,8 @@ const MAX_DUMP_LINES: usize = 150_000;
 pub struct Asker {
     stack: Arc<Stack>,
     rest: Option<Url>,
+    /// The balancer's settings, with the master that they were read from.
+    settings: Mutex<Option<(Option<String>, Settings)>>,
 }
 
 /// What the cluster said of itself, and the servers that are left to ask.
@@ -51,7 +57,7 @@ pub struct Target {
 impl Asker {
     pub fn new(stack: Arc<Stack>) -> anyhow::Result<Asker> {
         let rest = stack.config.rest.as_deref().map(web_address).transpose();
-        Ok(Asker { rest: rest.map_err(|why| anyhow!(why))?, stack })
+        Ok(Asker { rest: rest.map_err(|why| anyhow!(why))?, stack, settings: Mutex::default() })
     }
 
     /// Asks every master at once, so that a hung backup delays nothing, and then the gateway.
@@ -78,11 +84,34 @@ impl Asker {
 
     async fn master(&self, url: &Url) -> anyhow::Result<Overview> {
         let beans = self.beans(url, MASTER_BEANS).await?;
-        let snapshot = jmx::master(&beans)?.context("it is a backup master")?;
+        let mut snapshot = jmx::master(&beans)?.context("it is a backup master")?;
+        if let Some(roster) = &mut snapshot.roster {
+            roster.settings = self.balancer_settings(url, &roster.master).await;
+        }
         let live = snapshot.roster.iter().flat_map(|roster| &roster.live);
         let unlisted = live.filter(|_| snapshot.servers.is_empty());
         let to_ask = unlisted.filter_map(|name| self.target(name)).collect();
         Ok(Overview { snapshot, to_ask })
+    }
+
+    /// Read once from each master, before its first verdict.
+    async fn balancer_settings(
+        &self,
+        url: &Url,
+        master: &Option<String>,
+    ) -> BTreeMap<String, String> {
+        let mut known = self.settings.lock().await;
+        if known.as_ref().is_none_or(|(name, _)| name != master) {
+            match async { self.stack.web.get(&url.join("conf")?).await }.await {
+                Ok(page) => *known = Some((master.clone(), Settings::parse(&page))),
+                Err(error) if error.is::<Declined>() => {
+                    *known = Some((master.clone(), Settings::default()))
+                }
+                // The last master's are the best guess until the next poll.
+                Err(_) => {}
+            }
+        }
+        known.as_ref().map(|(_, settings)| settings.clone().of_the_balancer()).unwrap_or_default()
     }
 
     async fn gateway(&self, url: &Url) -> anyhow::Result<Snapshot> {

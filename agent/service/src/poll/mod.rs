@@ -46,7 +46,7 @@ const EDGES_REPORT: Duration = Duration::from_secs(30);
 
 pub enum Update {
     Probes(Option<Vec<Probe>>),
-    Snapshot(Snapshot),
+    Snapshot(Box<Snapshot>),
     Conditions { source: &'static str, conditions: Vec<Condition> },
     Capacity(Capacity),
 }
@@ -207,7 +207,7 @@ async fn poll(stack: &Arc<Stack>, send: &impl Fn(Update)) {
                     }
                     before.values().for_each(AbortHandle::abort);
                     while tasks.try_join_next().is_some() {}
-                    send(Update::Snapshot(Snapshot { time: Some(now), ..snapshot }));
+                    send(Update::Snapshot(Box::new(Snapshot { time: Some(now), ..snapshot })));
                 }
                 Answer::Master(Err(error)) => {
                     if failing_since.is_none() {
@@ -232,7 +232,7 @@ async fn poll(stack: &Arc<Stack>, send: &impl Fn(Update)) {
         }
         stalls.retain(|name, _| followed.keys().any(|target| target.name == *name));
         if !batch.servers.is_empty() || !batch.silent.is_empty() {
-            send(Update::Snapshot(batch));
+            send(Update::Snapshot(Box::new(batch)));
         }
         let conditions: Vec<Condition> = stalls.values().chain(&lost).cloned().collect();
         if !conditions.is_empty() || reported.is_none_or(|count| count > 0) {

@@ -80,6 +80,12 @@ fn add_cluster(metrics: &mut Metrics, report: &Report) {
         states.map(|(state, word)| ([word], count(state))),
     );
 
+    let processes = report.processes.iter().map(|it| {
+        let host = address(it.host.as_deref().unwrap_or_default());
+        ([it.role.clone(), host, it.state.as_str().to_owned()], 1.0)
+    });
+    metrics.add("processes", "Daemons of the whole stack", ["role", "host", "state"], processes);
+
     let live = || report.servers.iter().filter(|server| server.state == Live);
     let regions = live().map(|server| ([address(&server.name)], server.regions as f64));
     metrics.add("server_regions", "Regions on a live server", ["server"], regions);

@@ -146,5 +146,41 @@
         </dependency>
       </dependencies>
     </profile>
+
+    <!-- Only for its balancer's classes. -->
+    <profile>
+      <id>hbase-1.4</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hbase</groupId>
+          <artifactId>hbase-server</artifactId>
+          <version>1.4.14</version>
+          <exclusions>
+            <exclusion>
+              <groupId>jdk.tools</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- Only for its balancer's classes. -->
+    <profile>
+      <id>hbase-2.4</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hbase</groupId>
+          <artifactId>hbase-server</artifactId>
+          <version>2.4.17</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.glassfish.web</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

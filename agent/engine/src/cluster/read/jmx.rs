@@ -75,13 +75,22 @@ pub fn master(beans: &Beans) -> Result<Option<Snapshot>, ReadError> {
     if !beans.get(MASTER).is_present() {
         return fail("it has no master's figures: is this the web port of an HBase master?");
     }
-    let [is_active, name, live, dead, draining] = beans.get(MASTER).fields([
+    let [is_active, name, live, dead, draining, misspelt] = beans.get(MASTER).fields([
         "tag.isActiveMaster",
         "tag.serverName",
         "tag.liveRegionServers",
         "tag.deadRegionServers",
         "tag.drainingRegionServers",
+        // As 2.2 has it.
+        "tag.draininigRegionServers",
     ]);
+    let draining = if draining.is_present() { draining } else { misspelt };
+    let [in_transition, oldest] =
+        beans.get(ASSIGNMENT).fields(["ritCount", "ritOldestAge"]).map(Json::whole);
+    let oldest = oldest.filter(|ms| *ms > 0).map(std::time::Duration::from_millis);
+    let is_moving = |regions: &u64| {
+        oldest.is_some_and(|it| crate::thresholds::THRESHOLDS.moving.covers(*regions, it))
+    };
     if is_active.string().as_deref() != Some("true") {
         return Ok(None);
     }
@@ -94,13 +103,13 @@ pub fn master(beans: &Beans) -> Result<Option<Snapshot>, ReadError> {
         live,
         dead: server_names(dead, &mut limits)?.unwrap_or_default(),
         draining: server_names(draining, &mut Limits::default())?,
-        in_transition: beans.get(ASSIGNMENT).get("ritCount").whole(),
+        in_transition: in_transition.filter(|regions| !is_moving(regions)),
         balancer_on: beans
             .get(BALANCER)
             .get("tag.isBalancerActive")
             .string()
             .map(|on| on == "true"),
-        uses_groups: false,
+        ..Roster::default()
     };
     Ok(Some(Snapshot { source: Source::Jmx, roster: Some(roster), ..Snapshot::default() }))
 }

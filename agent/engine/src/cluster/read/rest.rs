@@ -78,8 +78,8 @@ impl Listing {
         let Some(name) = server_name(address, start_code) else {
             return fail(format!("`{}` and its start code make no server name", excerpt(address)));
         };
-        let requests_per_second = attributes.get("requests").and_then(|it| it.parse().ok());
-        self.servers.push(ServerSample { name, requests_per_second, ..ServerSample::default() });
+        // Its `requests` is a rate before 2.0 and a total since, so rates come from the regions' counters.
+        self.servers.push(ServerSample { name, ..ServerSample::default() });
         self.limits.add_server()
     }
 

@@ -99,7 +99,10 @@ fn a_store_over_its_size_forgets_the_oldest_first() {
     agent.sink().send(Input::History(old.chain(expiry("new", now - DAY / 4)).collect()));
     commit(&agent);
     agent.stop().unwrap();
-    assert_eq!(servers(&agent.report()), ["new"]);
+    let report = agent.report();
+    let is_full = |it: &regionwatch_engine::report::Finding| it.signature == "store-full";
+    let (full, findings): (Vec<_>, Vec<_>) = report.findings.iter().cloned().partition(is_full);
+    assert_eq!((full.len(), servers(&Report { findings, ..Report::default() })), (1, vec!["new"]));
     assert!(folder.path().join("regionwatch.db").metadata().unwrap().len() < 1 << 20);
 }
 

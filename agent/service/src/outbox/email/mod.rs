@@ -1,6 +1,5 @@
 //! Messages as mail.
 
-mod content;
 mod explain;
 mod render;
 mod smtp;
@@ -12,12 +11,13 @@ use std::time::SystemTime;
 use anyhow::Context;
 use jiff::tz::TimeZone;
 use lettre::Address;
-use lettre::message::header::{HeaderName, HeaderValue};
-use lettre::message::{Mailbox, MultiPart};
+use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::message::{Attachment, Mailbox, MultiPart};
 use regionwatch_patterns::Time;
 
-use super::{Message, Outcome};
+use super::{Message, Outcome, content};
 use crate::config::Email;
+use crate::postmortem::{Format, PostMortem};
 
 /// Makes one attempt to mail the message to these of its recipients.
 pub async fn send(email: &Email, zone: &TimeZone, message: &Message, to: &[String]) -> Outcome {
@@ -60,5 +60,15 @@ fn compose(
     }
     let blocks = content::blocks(message, zone, now);
     let (text, html) = (render::text(&blocks), render::html(&subject, &blocks));
-    Ok(mail.multipart(MultiPart::alternative_plain_html(text, html))?)
+    let body = MultiPart::alternative_plain_html(text, html);
+    let told = notification.notices.iter().map(|notice| notice.incident.clone());
+    let incidents = Vec::from_iter(told.filter(|incident| !incident.timeline.is_empty()));
+    let Some(name) = incidents.first().map(|first| format!("post-mortem-{}.html", first.id)) else {
+        return Ok(mail.multipart(body)?);
+    };
+    let page = PostMortem::new(incidents, message.background.clone(), zone.clone());
+    // The alert matters more than its attachment.
+    let Ok(page) = page.write(Format::Html) else { return Ok(mail.multipart(body)?) };
+    let page = Attachment::new(name).body(page, ContentType::TEXT_HTML);
+    Ok(mail.multipart(MultiPart::mixed().multipart(body).singlepart(page))?)
 }

@@ -1,40 +1,15 @@
 //! A mail's blocks as plain text and as HTML.
 
-use super::content::{Block, Tone};
-use crate::outbox::message::one_line;
+use crate::outbox::content::{Block, Tone};
 
-/// Lines are not wrapped, so that a phone can do it, and a command can be copied whole.
 pub fn text(blocks: &[Block]) -> String {
     let mut out = String::new();
     let mut previous = None;
     for block in blocks {
-        let follows_closely = matches!(
-            (previous, block),
-            (None | Some(&Block::Heading(_)), _)
-                | (Some(Block::Entry { .. }), Block::Entry { .. })
-                | (_, Block::Quote { .. })
-        );
-        if !follows_closely {
+        if !matches!(previous, None | Some(&Block::Heading(_))) {
             out.push('\n');
         }
-        let lines = match block {
-            Block::Title { status, title, .. } => vec![format!("== {status}: {title}")],
-            Block::Entry { status, title, .. } => vec![format!("- {status}: {title}")],
-            Block::Heading(text) => vec![text.to_uppercase()],
-            Block::Paragraph(text) | Block::Small(text) => vec![text.clone()],
-            Block::Numbered(items) => {
-                (1..).zip(items).map(|(number, item)| format!("{number}. {item}")).collect()
-            }
-            Block::Event { time, text } => vec![format!("{time} {text}")],
-            Block::Quote { source, text } => {
-                let quoted = text.lines().map(|line| format!("| {line}"));
-                std::iter::once(source.clone()).chain(quoted).collect()
-            }
-        };
-        for line in lines {
-            out.push_str(&one_line(&line));
-            out.push('\n');
-        }
+        block.lines().iter().for_each(|line| out.extend([line, "\n"]));
         previous = Some(block);
     }
     out
@@ -68,12 +43,14 @@ fn block_html(block: &Block) -> String {
             escape(status),
             escape(title)
         ),
-        Block::Entry { tone, status, title } => format!(
-            "<p style=\"margin:6px 0\"><b style=\"font-size:13px;color:{}\">{}</b> {}</p>",
-            colour(*tone),
-            escape(status),
-            escape(title)
-        ),
+        Block::Entries(all) => String::from_iter(all.iter().map(|(tone, status, title)| {
+            format!(
+                "<p style=\"margin:6px 0\"><b style=\"font-size:13px;color:{}\">{}</b> {}</p>\n",
+                colour(*tone),
+                escape(status),
+                escape(title)
+            )
+        })),
         Block::Heading(text) => {
             format!("<h2 style=\"margin:18px 0 4px;font-size:17px\">{}</h2>", escape(text))
         }
@@ -83,9 +60,9 @@ fn block_html(block: &Block) -> String {
             let items: String = items.iter().map(item).collect();
             format!("<ol style=\"margin:0;padding-left:24px\">\n{items}</ol>")
         }
-        Block::Event { time, text } => {
-            format!("<p style=\"margin:12px 0 4px\"><b>{}</b> {}</p>", escape(time), escape(text))
-        }
+        Block::Events(all) => String::from_iter(all.iter().map(|(time, text)| {
+            format!("<p style=\"margin:4px 0\"><b>{}</b> {}</p>\n", escape(time), escape(text))
+        })),
         Block::Quote { source, text } => format!(
             "<div style=\"padding:6px 8px;background:#f3f4f6;font-size:12px;{MONOSPACE}\">\
              <div style=\"white-space:pre-wrap\">{}</div>\n\

@@ -68,7 +68,7 @@ fn raw(message: &Message) -> String {
 }
 
 #[test]
-fn the_text_gives_next_step_load_timeline_and_evidence() {
+fn the_text_gives_reason_and_next_step() {
     let (text, _) = bodies(&message(vec![notice(Kind::New, "We slept\n\tat a.b")]), NOON);
     assert_eq!(
         text,
@@ -76,24 +76,45 @@ fn the_text_gives_next_step_load_timeline_and_evidence() {
 
 Began 2024-05-01 12:00:00 UTC, 30 s ago. On rs3.example.com. Cause: jvm-pause.
 
+WHY
+| We slept
+| at a.b
+/var/log/hbase/rs3.log:812
+
 It missed its heartbeats.
 
 NEXT STEP
 1. Look at `-Xmx`.
 
-REGION LOAD
-rs3 held 210 regions. The 2 live region servers hold from 70 to 210 regions. Balance verdict: hold. rs3 is sick.
-
-TIMELINE
-12:00:00 rs3 paused for 48 s (2 records)
-/var/log/hbase/rs3.log:812
-| We slept
-| at a.b
-
 To stop reminders: `regionwatch ack a1b2`
 
 Sent by regionwatch on m1.example.com for cluster prod. Run `regionwatch top` there to see more.
 "
+    );
+}
+
+#[test]
+fn the_fullest_text_has_forty_lines_at_most_and_load_only_where_it_is_a_cause() {
+    let mut notice = notice(Kind::Updated, &"line\n".repeat(50));
+    notice.changes = vec!["Died since: rs4.".into()];
+    let incident = &mut notice.incident;
+    (incident.advice, incident.families) = (vec!["Do.".into(); 9], vec!["imbalance".into()]);
+    (incident.changes, incident.impact.summary) = (vec![Default::default(); 9], "all".into());
+    let mut message = message(vec![notice]);
+    message.notification.downtime = Some(Downtime { from: NOON, until: NOON });
+    let (text, _) = bodies(&message, NOON + Duration::from_secs(3600));
+    assert!(text.lines().count() <= 40, "{text}");
+    assert!(text.contains("rs3 held 210 regions. The 2 live region servers hold"), "{text}");
+}
+
+#[test]
+fn a_subject_gives_the_impact_and_then_the_culprit() {
+    let mut notice = notice(Kind::New, "");
+    notice.incident.title = "NameNode on rs3 died; all 3 region servers aborted".into();
+    notice.incident.impact.headline = "HBase down, 0 of 3 region servers".into();
+    assert_eq!(
+        message(vec![notice]).subject(),
+        "[prod] CRITICAL: HBase down, 0 of 3 region servers; NameNode on rs3 died (jvm-pause)"
     );
 }
 
@@ -132,7 +153,8 @@ fn log_text_stays_text_in_headers_and_html() {
     assert!(!text.contains(['\x1b', '\r']) && !html.contains(['\x1b', '\r']));
     let raw = raw(&message);
     let (headers, _) = raw.split_once("\r\n\r\n").unwrap();
-    assert!(headers.contains("Content-Type: multipart/alternative"), "{headers}");
+    assert!(headers.contains("Content-Type: multipart/mixed"), "{headers}");
+    assert!(raw.contains("attachment; filename=\"post-mortem-a1b2.html\""), "{raw}");
     assert!(!headers.contains("\nBcc:") && raw.is_ascii(), "{raw}");
 }
 

@@ -44,12 +44,15 @@ fn share_of((all, one): (u64, u64), stack: &Stack) -> u64 {
     (all / stack.directory().members.len().max(1) as u64).min(one)
 }
 
+/// The web addresses of each host's daemons.
+type Roots = BTreeMap<String, Vec<(Daemon, Url)>>;
+
 struct Puller<'a> {
     stack: &'a Stack,
     sink: &'a Sink,
     is_read_elsewhere: IsReadElsewhere<'a>,
     turns: Semaphore,
-    roots: Mutex<Arc<BTreeMap<String, Vec<(Daemon, Url)>>>>,
+    roots: Mutex<Arc<Roots>>,
     /// By signature: when it was last made, and why.
     complaints: Mutex<BTreeMap<&'static str, (Time, String)>>,
 }

@@ -1,18 +1,19 @@
-//! What a mail says. `render` turns it into text and HTML, so that the two never disagree.
+//! What a mail or a chat message says, in blocks that each channel sets in its own way.
 
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use regionwatch_engine::alerts::{Kind, Notice};
-use regionwatch_engine::report::{Confidence, Evidence, Incident, Step};
-use regionwatch_patterns::{Severity, Time, host_of, short_host, spoken};
+use regionwatch_engine::report::{Confidence, Evidence, Incident};
+use regionwatch_patterns::{Severity, Time, host_of, spoken};
 
-use crate::outbox::message::{Message, clip, status};
+use super::message::{Message, clip, one_line, status};
 
-// With these limits the HTML stays under the 100 kB at which some mail programs cut it short.
 const MOST_LISTED: usize = 100;
-const MOST_DETAILED: usize = 3;
-const EVIDENCE_LINES: usize = 4;
+// With these limits, the text about one incident is at most 40 lines.
+const MOST_CHANGES: usize = 3;
+const MOST_ADVICE: usize = 3;
+const EVIDENCE_LINES: usize = 3;
 const EVIDENCE_CHARACTERS: usize = 500;
 /// A message that goes out this late says so.
 const LATE: Duration = Duration::from_secs(5 * 60);
@@ -31,24 +32,40 @@ pub enum Block {
         status: String,
         title: String,
     },
-    /// An incident in a list of many.
-    Entry {
-        tone: Tone,
-        status: String,
-        title: String,
-    },
+    /// Many incidents, each with its status and title.
+    Entries(Vec<(Tone, String, String)>),
     Heading(String),
     Paragraph(String),
     Numbered(Vec<String>),
-    Event {
-        time: String,
-        text: String,
-    },
+    /// Each with its time.
+    Events(Vec<(String, String)>),
     Quote {
         source: String,
         text: String,
     },
     Small(String),
+}
+
+impl Block {
+    /// As plain text. Lines are not wrapped, so that a phone can do it, and a command can be copied.
+    pub fn lines(&self) -> Vec<String> {
+        let lines = match self {
+            Block::Title { status, title, .. } => vec![format!("== {status}: {title}")],
+            Block::Entries(all) => {
+                all.iter().map(|(_, status, title)| format!("- {status}: {title}")).collect()
+            }
+            Block::Heading(text) => vec![text.to_uppercase()],
+            Block::Paragraph(text) | Block::Small(text) => vec![text.clone()],
+            Block::Numbered(items) => {
+                (1..).zip(items).map(|(number, item)| format!("{number}. {item}")).collect()
+            }
+            Block::Events(all) => all.iter().map(|(time, text)| format!("{time} {text}")).collect(),
+            Block::Quote { source, text } => {
+                text.lines().map(|line| format!("| {line}")).chain([source.clone()]).collect()
+            }
+        };
+        lines.iter().map(|line| one_line(line)).collect()
+    }
 }
 
 pub fn blocks(message: &Message, zone: &TimeZone, now: Time) -> Vec<Block> {
@@ -100,17 +117,14 @@ impl Page<'_> {
     fn many(&mut self, notices: &[Notice], cluster_load: Option<&str>) {
         let open = notices.iter().filter(|notice| notice.incident.is_open()).count();
         self.heading(&format!("{} incidents, {open} open", notices.len()));
-        for notice in notices.iter().take(MOST_LISTED) {
-            let title = notice.incident.title.clone();
-            self.blocks.push(Block::Entry { tone: tone(notice), status: status(notice), title });
-        }
+        let entry = |it: &Notice| (tone(it), status(it), it.incident.title.clone());
+        self.blocks.push(Block::Entries(notices.iter().take(MOST_LISTED).map(entry).collect()));
         if notices.len() > MOST_LISTED {
             self.say(format!("And {} more.", notices.len() - MOST_LISTED));
         }
         let is_news =
             |notice: &&Notice| notice.kind != Kind::Resolved || !notice.changes.is_empty();
-        let news = notices.iter().filter(|it| !it.incident.timeline.is_empty()).filter(is_news);
-        for notice in news.take(MOST_DETAILED) {
+        if let Some(notice) = notices.iter().find(is_news) {
             self.incident(notice, cluster_load);
         }
     }
@@ -126,19 +140,25 @@ impl Page<'_> {
                     .into(),
             );
         }
-        self.blocks.push(Block::Small(self.facts(incident)));
         self.say(notice.changes.join(" "));
         if !incident.impact.summary.is_empty() {
-            self.say(format!("Impact: {}.", incident.impact.summary));
+            self.say(format!("Affected: {}.", incident.impact.summary));
         }
-        if let Some(reason) = &incident.reason {
-            self.heading("Reason");
-            self.blocks.push(Block::Quote { source: place(reason), text: reason.text.clone() });
-        }
+        self.blocks.push(Block::Small(self.facts(incident)));
+        self.heading("Why");
+        let first = incident.timeline.iter().find_map(|step| step.evidence.first());
+        self.blocks.extend(incident.reason.as_ref().or(first).map(quote));
         self.say(incident.explanation.clone());
-        for other in &incident.alternatives {
-            self.blocks
-                .push(Block::Small(format!("Less likely: {}. {}", other.culprit, other.why)));
+        if incident.involves_load() {
+            self.say(
+                Vec::from_iter(incident.load.as_deref().into_iter().chain(cluster_load)).join(" "),
+            );
+        }
+        let changes = &incident.changes[incident.changes.len().saturating_sub(MOST_CHANGES)..];
+        if !changes.is_empty() {
+            self.heading("Just before");
+            let events = changes.iter().map(|it| (self.clock(it.time), it.text.clone()));
+            self.blocks.push(Block::Events(events.collect()));
         }
         if !incident.advice.is_empty() {
             self.heading(if incident.is_open() {
@@ -146,24 +166,12 @@ impl Page<'_> {
             } else {
                 "To keep it from recurring"
             });
-            self.blocks.push(Block::Numbered(incident.advice.clone()));
+            self.blocks
+                .push(Block::Numbered(incident.advice.iter().take(MOST_ADVICE).cloned().collect()));
         }
-        if incident.root_cause != "agent" {
-            let known: Vec<&str> =
-                incident.load.as_deref().into_iter().chain(cluster_load).collect();
-            let unknown = "Not known. The master's log or its `/jmx` page would tell it.";
-            self.heading("Region load");
-            self.say(if known.is_empty() { unknown.into() } else { known.join(" ") });
-        }
-        self.heading("Timeline");
-        for change in &incident.changes {
-            let event = Block::Event { time: self.clock(change.time), text: change.text.clone() };
-            self.blocks.push(event);
-        }
-        incident.timeline.iter().for_each(|step| self.step(step));
         let id = &incident.id;
         self.blocks.push(Block::Small(match &incident.acknowledged {
-            Some(ack) => format!("Incident {id}, acknowledged by {}.", ack.by),
+            Some(ack) => format!("Incident {id}, acknowledged by {ack}."),
             None if incident.is_open() => format!("To stop reminders: `regionwatch ack {id}`"),
             None => format!("Incident {id}."),
         }));
@@ -190,6 +198,7 @@ impl Page<'_> {
         facts.extend(incident.culprit.iter().map(|culprit| format!("Culprit: {culprit}.")));
         let doubt = if incident.confidence == Confidence::Low { ", uncertain" } else { "" };
         facts.push(format!("Cause: {}{doubt}.", incident.root_cause));
+        facts.extend(incident.recurrence.clone());
         facts.join(" ")
     }
 
@@ -197,24 +206,6 @@ impl Page<'_> {
         let is_today = time.format(self.zone, "%F") == self.raised.format(self.zone, "%F");
         time.format(self.zone, if is_today { "%H:%M:%S" } else { "%b %-d %H:%M:%S" })
     }
-
-    fn step(&mut self, step: &Step) {
-        let time = step.time.map(|time| self.clock(time)).unwrap_or_default();
-        // Mail that waited through an upgrade has no `who`.
-        let who = Some(&*step.who).filter(|who| !who.is_empty());
-        let host = who.or(step.server.as_deref().map(short_host));
-        let host = host.map(|host| format!("{host} ")).unwrap_or_default();
-        let count =
-            if step.count > 1 { format!(" ({} records)", step.count) } else { String::new() };
-        self.blocks.push(Block::Event { time, text: format!("{host}{}{count}", step.title) });
-        self.blocks.extend(step.evidence.first().map(quote));
-    }
-}
-
-fn place(evidence: &Evidence) -> String {
-    let node = evidence.node.as_ref().map(|node| format!("{node}:")).unwrap_or_default();
-    let line = if evidence.line > 0 { format!(":{}", evidence.line) } else { String::new() };
-    format!("{node}{}{line}", evidence.file)
 }
 
 fn quote(evidence: &Evidence) -> Block {
@@ -223,7 +214,7 @@ fn quote(evidence: &Evidence) -> Block {
         *beyond = "...";
     }
     let text = clip(&lines.join("\n"), EVIDENCE_CHARACTERS);
-    Block::Quote { source: place(evidence), text }
+    Block::Quote { source: evidence.place(), text }
 }
 
 fn tone(notice: &Notice) -> Tone {

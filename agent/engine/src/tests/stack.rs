@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Catalogue, Daemon, Severity, Time};
 
-use super::read::{self, Settings};
-use super::*;
 use crate::report::{ProcessState, Report};
+use crate::stack::read::{self, Settings};
+use crate::stack::*;
 use crate::{Engine, Settings as EngineSettings};
 
 const START: Time = Time(1_700_000_000_000);
