@@ -1,9 +1,13 @@
 //! The running agent beside mtail: idle, in a storm, and from a write to its report.
 //!
-//!     cargo bench --bench agent [-- idle storm latency]
+//!     cargo bench --bench agent [-- idle storm latency stack]
 //!
 //! The agent runs its whole catalogue with default settings. mtail counts one pattern.
 //! `REGIONWATCH` names another binary to measure.
+
+#[allow(dead_code, reason = "only the tests kill and freeze daemons")]
+#[path = "../tests/cli/support/stack.rs"]
+mod stand_ins;
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{Read, Write};
@@ -15,6 +19,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use regionwatch_service::client::Client;
+use serde_json::json;
+use stand_ins::Daemon;
 
 const LOGS: usize = 20;
 const MINUTE: Duration = Duration::from_secs(60);
@@ -53,7 +59,8 @@ fn log_name(index: usize) -> String {
 }
 
 impl Watcher {
-    fn start(tool: Tool) -> Result<Watcher> {
+    /// `more` is added to the agent's configuration.
+    fn start(tool: Tool, more: &str) -> Result<Watcher> {
         let folder = tempfile::tempdir()?;
         let path = |name: &str| folder.path().join(name);
         fs::create_dir(path("logs"))?;
@@ -64,7 +71,10 @@ impl Watcher {
         let mut command;
         match tool {
             Tool::Regionwatch => {
-                fs::write(path("rw.toml"), "state_dir = 'state'\n[logs]\npaths = ['logs']")?;
+                fs::write(
+                    path("rw.toml"),
+                    format!("state_dir = 'state'\nlogs.paths = ['logs']\n{more}"),
+                )?;
                 let binary = std::env::var_os("REGIONWATCH");
                 let binary = binary.unwrap_or(env!("CARGO_BIN_EXE_regionwatch").into());
                 command = Command::new(std::path::absolute(binary)?);
@@ -224,6 +234,60 @@ fn latency(watcher: &Watcher) -> Result<String> {
     Ok(format!("median {:.0?}, 99th percentile {:.0?}, worst {:.0?}", at(50), at(99), at(100)))
 }
 
+fn bean(path: &str, mut bean: serde_json::Value) -> Option<String> {
+    bean["name"] = path.split_once("qry=")?.1.into();
+    Some(json!({"beans": [bean]}).to_string())
+}
+
+/// A master, a NameNode, and 499 each of DataNodes and of region servers with 100 regions and a quiet log.
+fn stack() -> Result<String> {
+    let served = tempfile::tempdir()?;
+    let (mut servers, mut datanodes) = (Vec::new(), serde_json::Map::new());
+    for number in 2..501 {
+        let (host, name) = (number, std::sync::Arc::new(std::sync::OnceLock::new()));
+        let (folder, own) = (served.path().join(number.to_string()), name.clone());
+        let server = Daemon::start(host, folder.clone(), move |path| {
+            let mut figures = json!({"tag.serverName": own.get()});
+            for region in (0..100).filter(|_| path.ends_with("sub=Regions")) {
+                for metric in
+                    ["storeCount", "readRequestCount", "writeRequestCount", "storeFileSize"]
+                {
+                    figures[format!(
+                        "Namespace_default_table_t_region_{number:016x}{region:016x}_metric_{metric}"
+                    )] = json!(1);
+                }
+            }
+            bean(path, figures)
+        });
+        fs::create_dir(&folder)?;
+        let log = format!("hbase-hbase-regionserver-{}.log", server.address().ip());
+        fs::write(folder.join(log), format!("{} INFO  [main] a.B: All is well\n", stamp()))?;
+        servers.push(name.get_or_init(|| server.server_name()).clone());
+        let datanode = Daemon::start(host, folder, |path| bean(path, json!({}))).address();
+        datanodes
+            .insert(format!("{}:9866", datanode.ip()), json!({"infoAddr": datanode.to_string()}));
+    }
+    let (live, nodes) = (servers.join(";"), json!(datanodes).to_string());
+    let namenode = Daemon::start(600, served.path().into(), move |path| {
+        bean(path, json!({"State": "active", "LiveNodes": nodes}))
+    });
+    let master = Daemon::start(601, served.path().into(), move |path| {
+        bean(path, json!({"tag.isActiveMaster": "true", "tag.liveRegionServers": live}))
+    });
+    let (master, namenode) = (master.address(), namenode.address());
+    let config = format!(
+        "[hbase]\nmasters = ['{master}']\npull_logs = true\ndaemons.namenode = ['{namenode}']"
+    );
+    let watcher = Watcher::start(Tool::Regionwatch, &config)?;
+    sleep(MINUTE / 4);
+    let cost = idle(&watcher)?;
+    let report = Client::Local(watcher.path("state")).report()?;
+    let live =
+        report.processes.iter().filter(|it| it.polled && it.state.as_str() == "live").count();
+    let regions: u64 = report.servers.iter().map(|server| server.regions).sum();
+    Ok(format!("{live} daemons, {regions} regions, {} logs: {cost}", report.input.files))
+}
+
 type Measure = fn(&Watcher) -> Result<String>;
 
 fn main() -> Result<()> {
@@ -232,9 +296,16 @@ fn main() -> Result<()> {
     for (name, measure) in [("idle", idle as Measure), ("storm", storm), ("latency", latency)] {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             for tool in [Tool::Regionwatch, Tool::Mtail] {
-                println!("{name:8}{:12}{}", format!("{tool:?}"), measure(&Watcher::start(tool)?)?);
+                println!(
+                    "{name:8}{:12}{}",
+                    format!("{tool:?}"),
+                    measure(&Watcher::start(tool, "")?)?
+                );
             }
         }
+    }
+    if chosen.is_empty() || chosen.iter().any(|word| word == "stack") {
+        println!("stack   {}", stack()?);
     }
     Ok(())
 }

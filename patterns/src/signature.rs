@@ -128,6 +128,9 @@ pub struct Trigger {
     pub count: Option<u64>,
     #[serde(default, with = "humantime_serde")]
     pub lasting: Option<Duration>,
+    /// Also when the times that its records measure add up to this within a minute.
+    #[serde(default, with = "humantime_serde")]
+    pub in_a_minute: Option<Duration>,
 }
 
 /// What the engine must know of a signature to join and suppress its findings.

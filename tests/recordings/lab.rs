@@ -98,12 +98,14 @@ runs! {
         small_stop_and_start_master,
         small_throwing_coprocessor_regionserver,
         small_unopenable_region_regionserver,
-    ]
-    wrong: [
         small_corrupt_wal_block_regionserver,
         small_delete_wal_block_regionserver,
-        small_failed_snapshot_regionserver,
         small_starve_regionserver,
+        starve_active_namenode,
+    ]
+    wrong: [
+        packet_loss_active_zookeeper,
+        small_failed_snapshot_regionserver,
     ]
 }
 

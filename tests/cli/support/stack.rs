@@ -24,12 +24,13 @@ struct Inner {
 impl Daemon {
     /// Listens on `127.0.0.1`, or on a loopback address of its own if `host` is not 1.
     pub fn start(
-        host: u8,
+        host: u16,
         logs: PathBuf,
         pages: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Daemon {
+        let [high, low] = host.to_be_bytes();
         let listener =
-            TcpListener::bind(SocketAddr::from(([127, 77 * u8::from(host != 1), 0, host], 0)))
+            TcpListener::bind(SocketAddr::from(([127, 77 * u8::from(host != 1), high, low], 0)))
                 .unwrap();
         let daemon = Daemon(Arc::new(Inner {
             address: listener.local_addr().unwrap(),

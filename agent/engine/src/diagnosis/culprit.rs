@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Daemon, Trait, is_localhost};
+use regionwatch_patterns::{Blames, Daemon, Trait, is_localhost};
 
 use super::context::{CLOCK_SLACK, Context};
 use super::ranking::Ranking;
@@ -59,15 +59,20 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
             && other.gap_to(root) <= CLOCK_SLACK
             && length(root).zip(length(other)).is_none_or(|(a, b)| a.abs_diff(b) <= a / 4)
     };
-    let struck =
-        BTreeSet::from_iter(ranking.members.iter().filter(is_alike).map(|it| it.process.key()));
+    // A log may not give the port by which a poll knows the same daemon.
+    let mut struck: Vec<&Process> = Vec::new();
+    for Symptom { process, .. } in ranking.members.iter().filter(is_alike) {
+        if !struck.iter().any(|known| known.key() == process.key() || known.is(process)) {
+            struck.push(process);
+        }
+    }
     // A host that is lost takes all of its daemons with it.
     let (began, noticed) = root.span?;
     let mut neighbours = context.instances().on_machine(machine);
     let lives_on = root.is_silent_end()
         && neighbours.any(|(_, it)| {
             let is_struck =
-                struck.iter().any(|(role, ..)| *role == it.role) && root.group.is_polled();
+                struck.iter().any(|struck| struck.role == it.role) && root.group.is_polled();
             !is_struck && it.covers(began) && it.last_record() > Some(noticed + CLOCK_SLACK / 2)
         })
         || ranking
@@ -175,8 +180,15 @@ fn callee<'a>(
     if has_rival && count(most) == 1 && root.has(Trait::Backdated) {
         return None;
     }
-    let process =
-        if has_rival { Process { role: most.role, ..Process::default() } } else { most.clone() };
+    // A block that is lost is bad on each DataNode that was tried, so any of them is a place to look.
+    let are_all_at_fault = root.signature.blames == Some(Blames::Role(Daemon::DataNode))
+        && !root.has(Trait::Timeout)
+        && !root.has(Trait::Backdated);
+    let process = if has_rival && !are_all_at_fault {
+        Process { role: most.role, ..Process::default() }
+    } else {
+        most.clone()
+    };
     Some(Blame { process, ground: Ground::Callers(count(most)) })
 }
 

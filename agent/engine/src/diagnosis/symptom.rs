@@ -238,6 +238,8 @@ fn meets_trigger(group: &FindingGroup, signature: &Signature) -> bool {
     let is_long_enough = trigger.lasting.is_none_or(|lasting| lasted >= Some(lasting));
     if trigger.never {
         false
+    } else if trigger.in_a_minute.is_some_and(|it| Duration::from_millis(group.measured.1) >= it) {
+        true
     } else if group.hold.is_some() || trigger.count.is_none() && trigger.lasting.is_none() {
         group.severity > Severity::Info && is_long_enough
     } else {

@@ -106,6 +106,10 @@ impl Symptom<'_> {
         own.iter().chain(captured).for_each(|(name, value)| values.set(name, value));
         if let Some(duration) = self.signature.duration(&values) {
             values.set("duration", spoken(duration));
+            let total = std::time::Duration::from_millis(self.group.measured.1);
+            if self.signature.incident.in_a_minute.is_some_and(|it| total >= it.max(duration * 2)) {
+                values.set("in_a_minute", spoken(total));
+            }
         }
         if let Some(peer) = values.get("peer").map(|peer| peer.replace('"', "")) {
             values.set("peer", peer.trim_start_matches('/'));
@@ -144,7 +148,11 @@ impl Symptom<'_> {
     }
 
     pub fn title(&self, context: &Context) -> String {
-        self.values(context).fill_anyway(&self.signature.title)
+        let values = self.values(context);
+        let repeated = values.get("in_a_minute").map(|_| "for {duration} again and again");
+        values.fill_anyway(
+            &self.signature.title.replace("for {duration}", repeated.unwrap_or("for {duration}")),
+        )
     }
 
     /// An estimate is good enough to join by, but not to show.

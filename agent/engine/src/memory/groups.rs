@@ -72,6 +72,8 @@ pub struct FindingGroup {
     pub peak: u64,
     /// The start and the count of the minute being filled.
     pub minute: (Option<Time>, u64),
+    /// The sum of what the records measured: in that minute, and the most in any.
+    pub measured: (u64, u64),
     /// The log shows that it is over.
     pub ended: bool,
     /// Set if it is a condition, not a group of records.
@@ -148,8 +150,11 @@ impl FindingGroup {
         peers_in(fields).for_each(|peer| self.extend_streak(peer, event));
 
         if self.minute.0.map(|start| start + MINUTE) < event.time {
-            self.minute = (event.time, 0);
+            (self.minute, self.measured.0) = ((event.time, 0), 0);
         }
+        let value = fields.number("value").unwrap_or(0.0) as u64;
+        self.measured.0 = self.measured.0.saturating_add(value.saturating_mul(event.count));
+        self.measured.1 = self.measured.1.max(self.measured.0);
         self.minute.1 = self.minute.1.saturating_add(event.count);
         self.peak = self.peak.max(self.minute.1);
     }

@@ -248,7 +248,24 @@ impl Liveness {
             }
             condition
         });
-        down.chain(self.leaderless(now)).chain(blackout.flatten()).collect()
+        down.chain(self.leaderless(now))
+            .chain(self.left_out(now))
+            .chain(blackout.flatten())
+            .collect()
+    }
+
+    /// Members of an ensemble that serves without them.
+    fn left_out(&self, now: Time) -> impl Iterator<Item = Condition> {
+        let members = self.iter().filter(|it| it.probe.role == Daemon::ZooKeeper);
+        let serves = members.clone().any(|it| it.probe.answer >= Answer::Standby);
+        let idle = members.filter(move |it| serves && it.probe.answer == Answer::NotServing);
+        idle.filter(move |it| it.has_lasted(THRESHOLDS.liveness.other, now)).map(|it| {
+            it.condition(
+                "out-of-quorum",
+                Severity::Warning,
+                format!("{} is not serving requests", it.probe.url),
+            )
+        })
     }
 
     /// Set when no host of several answers or refuses, which may as well be our own network.

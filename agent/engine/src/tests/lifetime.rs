@@ -155,3 +155,22 @@ fn a_start_while_the_hosts_clock_was_ahead_does_not_end_a_later_abort() {
     arrive(Logs::default().starts("rs1", &server("rs1"), 0).aborts("rs1", 600, "no WAL"), 601);
     assert!(only(engine.report(Some(at(610)))).is_open());
 }
+
+#[test]
+fn a_concluded_incident_stays_as_it_was_and_an_open_one_is_not_concluded() {
+    let (mut logs, mut engine) = (Logs::default(), engine());
+    logs.pauses("rs1", 0, 48).aborts("rs2", 0, "Unhandled: failure").feed(&mut engine);
+    let now = at(86_400);
+    let before = engine.report(Some(now)).incidents;
+    engine.conclude(at(43_200), now);
+    assert_eq!(Vec::from_iter(engine.concluded().map(|it| &it.root_cause)), ["jvm-pause"]);
+    let after = engine.report(Some(now));
+    assert_eq!(
+        Vec::from_iter(after.incidents.iter().map(|it| (&it.id, &it.title, it.state))),
+        Vec::from_iter(before.iter().map(|it| (&it.id, &it.title, it.state)))
+    );
+    assert_eq!(
+        after.findings.iter().filter(|it| it.family == "jvm-pause").map(|it| it.count).sum::<u64>(),
+        1
+    );
+}

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use regionwatch_patterns::{Catalogue, Daemon, Severity, Time};
+use regionwatch_patterns::{Catalogue, Daemon, End, ReadOptions, Reader, Severity, Time};
 
 use crate::report::{ProcessState, Report};
 use crate::stack::read::{self, Settings};
@@ -296,4 +296,46 @@ fn a_listing_gives_plain_names_only() {
     let page = r#"<A HREF="/logs/a-master-m1.log">a</A> <a href="./b.out.1">b</a> <a href="/logs/../">up</a>
         <a href="?C=N">sort</a> <a href='/logs/userlogs/'>folder</a>"#;
     assert_eq!(Vec::from_iter(read::log_names(page)), ["a-master-m1.log", "b.out.1"]);
+}
+
+#[test]
+fn a_zookeeper_that_stays_out_of_its_ensemble_is_a_warning() {
+    let mut watch = Watch::new();
+    assert_eq!(open(&watch.set("zk2/", Answer::NotServing).pass(60)), []);
+    assert_eq!(open(&watch.pass(65)), [(Severity::Warning, "zookeeper on zk2".to_owned())]);
+}
+
+#[test]
+fn a_master_that_both_its_log_and_a_poll_miss_is_one_daemon_and_not_its_host() {
+    let mut watch = Watch::new();
+    watch.probes.iter_mut().filter(|it| it.role == Daemon::Master).for_each(|it| it.port = 16000);
+    watch.pass(5);
+    let refused = "WARN [main] a.B: Call to address=m1/192.0.2.1:16000 failed on connection exception: \
+                   java.net.ConnectException: Connection refused";
+    let mut log = |name: &str, records: Vec<(u64, &str)>| {
+        let zone = jiff::tz::TimeZone::UTC;
+        let line = |(second, text): (u64, &str)| {
+            format!("{},000 {text}\n", at(second).format(&zone, "%F %T"))
+        };
+        let text = String::from_iter(records.into_iter().map(line));
+        let options = ReadOptions { zone, now: at(100), host: None };
+        let (mut reader, mut events) =
+            (Reader::new(Catalogue::builtin(), name.as_ref(), options), Vec::new());
+        reader.read(text.as_bytes(), End::Final, &mut events);
+        events.iter().for_each(|event| watch.engine.observe(event));
+    };
+    let start = (0, "INFO [main] master.HMaster: STARTING service HMaster");
+    let quiet = (1..66).map(|second| (second, "INFO [main] a.B: All is well"));
+    let ready = (1, "INFO [main] master.HMaster: Master has completed initialization 1.000sec");
+    log("hbase-hbase-master-m1.log", [start, ready].into_iter().chain(quiet).collect());
+    for name in ["hbase-hbase-regionserver-w1.log", "hbase-hbase-regionserver-w2.log"] {
+        log(name, (67..100).map(|second| (second, refused)).collect());
+    }
+    let report = watch.set("m1/", Answer::Refused).pass(300);
+    let signatures = Vec::from_iter(report.incidents[0].timeline.iter().map(|it| &*it.signature));
+    assert!(
+        signatures.contains(&"died-without-last-words") && signatures.contains(&"process-dead"),
+        "{signatures:?}"
+    );
+    assert_eq!(open(&report), critical("master on m1"));
 }

@@ -93,7 +93,7 @@ impl Web {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }
 
-    /// `range` is as in HTTP: `10-19`, or `-10` for the last ten bytes.
+    /// `range` is as in HTTP: `10-19`.
     pub async fn get_part(&self, url: &Url, range: &str) -> anyhow::Result<Part> {
         let Reply { status, headers, body } = self.fetch_in_time(url, Some(range)).await?;
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());

@@ -45,7 +45,11 @@ impl Campaign {
         let began = Instant::now();
         let (mut runs, mut lost, mut last) = (Vec::new(), Vec::new(), None);
         for (case, seed) in &self.plan {
-            let reused = last.take().and_then(|trial| attempt(|| recover(trial))?);
+            // Replicas that a killed DataNode left half written can hold up a decommission for good.
+            let reused = last
+                .take()
+                .filter(|_| case.kind != "decommission")
+                .and_then(|trial| attempt(|| recover(trial))?);
             let outcome = attempt(|| {
                 let stack = reused.unwrap_or_else(|| Stack::start(self.shape));
                 eprintln!("{:>5} s  {}", began.elapsed().as_secs(), case.name);

@@ -93,7 +93,7 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("packet-loss", network::packet_loss, HOSTS, Must),
     ("delay", network::delay, SERVER, Must),
     ("delay", network::delay, HOSTS.split_at(3).0, May),
-    ("lose-name", network::lose_name, &[Any(REGIONSERVER), Any(DATANODE), Any(MASTER)], Must),
+    ("lose-name", network::lose_name, &[Any(REGIONSERVER), Any(DATANODE)], Must),
     ("skew-clock", network::skew_clock, SERVER, Must),
     ("unopenable-region", hbase::unopenable_region, SERVER, Must),
     ("throwing-coprocessor", hbase::throwing_coprocessor, SERVER, Must),

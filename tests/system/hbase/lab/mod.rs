@@ -66,5 +66,7 @@ fn scenario(case: &str) {
     let remote: serde_json::Value = serde_json::from_slice(&run.observed[1].report).unwrap();
     let polled = remote["processes"].as_array().unwrap().iter().filter(|it| it["polled"] == true);
     assert_eq!(polled.filter(|it| it["state"] != "unknown").count(), Shape::Small.daemons().len());
+    let findings = remote["findings"].to_string() + &remote["concerns"].to_string();
+    assert!(!findings.contains("Bad range format"), "our requests made a daemon log a warning");
     assert!(remote["input"]["files"].as_u64() >= Some(8));
 }

@@ -98,9 +98,13 @@ fn a_store_over_its_size_forgets_the_oldest_first() {
     let old = (0..1500).flat_map(|n| expiry(&format!("old{n}"), now - 2 * DAY));
     agent.sink().send(Input::History(old.chain(expiry("new", now - DAY / 4)).collect()));
     commit(&agent);
+    let is_full = |it: &regionwatch_engine::report::Finding| it.signature == "store-full";
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !agent.report().findings.iter().any(is_full) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(50));
+    }
     agent.stop().unwrap();
     let report = agent.report();
-    let is_full = |it: &regionwatch_engine::report::Finding| it.signature == "store-full";
     let (full, findings): (Vec<_>, Vec<_>) = report.findings.iter().cloned().partition(is_full);
     assert_eq!((full.len(), servers(&Report { findings, ..Report::default() })), (1, vec!["new"]));
     assert!(folder.path().join("regionwatch.db").metadata().unwrap().len() < 1 << 20);

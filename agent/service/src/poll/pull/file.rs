@@ -103,7 +103,9 @@ impl Position {
             .map(|_| with.rotations(name));
         let mut left = most;
         for file in [name.to_owned()].into_iter().chain(rotations.into_iter().flatten()) {
-            let end = with.part(&file, &format!("-{GLIMPSE}")).await?;
+            // Not as a suffix range, for which Jetty logs a warning if the file is empty.
+            let tail = with.part(&file, "0-0").await?.size.saturating_sub(GLIMPSE);
+            let end = with.part(&file, &format!("{tail}-{}", tail + GLIMPSE - 1)).await?;
             match file == name {
                 true => position.zone_shift_ms = with.zone_shift(&end).unwrap_or(0),
                 false => position.earlier.insert(0, file.clone()),
