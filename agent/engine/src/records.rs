@@ -1,5 +1,5 @@
 //! State as separate records, so that a store can write only those that have changed, and one that
-//! cannot be read takes no other with it. `docs/store.md` lists the kinds.
+//! cannot be read takes no other with it.
 
 use std::hash::{BuildHasher, Hash};
 

@@ -309,6 +309,7 @@ fn a_zookeeper_that_stays_out_of_its_ensemble_is_a_warning() {
 fn a_master_that_both_its_log_and_a_poll_miss_is_one_daemon_and_not_its_host() {
     let mut watch = Watch::new();
     watch.probes.iter_mut().filter(|it| it.role == Daemon::Master).for_each(|it| it.port = 16000);
+    watch.probes[0].server = Some("m1,16000,1".into());
     watch.pass(5);
     let refused = "WARN [main] a.B: Call to address=m1/192.0.2.1:16000 failed on connection exception: \
                    java.net.ConnectException: Connection refused";

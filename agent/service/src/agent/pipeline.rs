@@ -151,6 +151,7 @@ impl Pipeline {
         if self.diagnosis.next_report.is_due() {
             self.diagnose();
         }
+        self.conclude();
         self.publish_status();
         if self.storage.next_commit.is_due() {
             self.commit();
@@ -342,14 +343,17 @@ impl Pipeline {
             self.diagnosis.next_report.within(SECOND);
             self.storage.next_commit.within(self.storage.quiet_wait);
         }
-        let is_behind = self.is_catching_up || self.alerting.outbox.alerter.expects_history();
-        if !is_behind
-            && self.retention.conclude(&mut self.diagnosis.engine, &self.setup.config.store, now)
-        {
-            self.storage.next_commit.within(Duration::ZERO);
-        }
         self.logs.watch_folders();
         self.trouble.next_review.done(SECOND, SECOND);
+    }
+
+    /// As soon as the backlog is read, so that old findings are stored once, as sums.
+    fn conclude(&mut self) {
+        let is_behind = self.is_catching_up || self.alerting.outbox.alerter.expects_history();
+        let (engine, now) = (&mut self.diagnosis.engine, self.options.now());
+        if !is_behind && self.retention.conclude(engine, &self.setup.config, now) {
+            self.storage.next_commit.at_once();
+        }
     }
 
     /// Makes a report, queues the alerts that it calls for, and publishes it.

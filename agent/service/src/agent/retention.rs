@@ -14,7 +14,7 @@ const BYTES_AN_EVENT: usize = 100;
 /// Forgetting makes none of these smaller, so they do not count against the size.
 const PLACEMENT: [&str; 7] =
     ["regions", "server", "tables", "transitions", "untracked", "bursts", "process"];
-/// Old logs may come in any order, so nothing is concluded until they have stopped coming for this long.
+/// Other hosts' old logs may come in any order, so nothing is concluded until they have stopped coming for this long.
 const SETTLING: Duration = Duration::from_secs(2);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,9 +46,10 @@ impl Retention {
     }
 
     /// Takes what has long been over to be final, once an hour. Returns whether it did.
-    pub fn conclude(&mut self, engine: &mut Engine, limits: &config::Store, now: Time) -> bool {
+    pub fn conclude(&mut self, engine: &mut Engine, config: &config::Config, now: Time) -> bool {
+        let (limits, is_local) = (&config.store, config.fleet.is_none() && !config.hbase.pull_logs);
         let is_due = self.concluded.is_none_or(|last| now.since(last) >= HOUR)
-            && now.since(self.read_history) >= SETTLING;
+            && (is_local || now.since(self.read_history) >= SETTLING);
         if is_due {
             self.concluded = Some(now);
             // By the logs' own time too, since our clock may have jumped.
