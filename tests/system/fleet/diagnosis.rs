@@ -49,7 +49,8 @@ fn a_pause_an_expiry_and_task_kills_on_three_hosts_are_one_incident_and_one_emai
     let nodes: std::collections::BTreeSet<_> = nodes.filter_map(Value::as_str).collect();
     assert_eq!(Vec::from_iter(nodes), [&m1.name, &rs1.name, &tt1.name]);
     for words in ["48211ms", "processing expiration", "Killing!"] {
-        assert_contains(&mail.text(), words);
+        // The attached page has the whole timeline.
+        assert_contains(&mail.raw.replace("=\r\n", ""), words);
     }
     assert!(smtp.attempts().len() == 1 && !mail.text().contains("rs9"), "{:?}", subjects(&smtp));
     assert_contains(&c1.ask(&["status"]).success(), "5 of 5 edges reporting.");

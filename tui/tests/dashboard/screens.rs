@@ -70,7 +70,7 @@ fn empty_screens_say_what_to_do() {
 #[test]
 fn a_scan_is_not_shown_as_live_and_a_replay_is_labelled() {
     let mut ui = Harness::new(Report { agent: None, ..cluster::report(3) });
-    ui.shows("scan to 2024-05-01").lacks("live").lacks("ack").press("a").shows("sends no alerts");
+    ui.shows("scan to 2024-05-01").lacks("live").lacks(" ack").press("a").shows("sends no alerts");
     assert_eq!(ui.app.wants_report(), None);
 
     let agent = Some(Agent { replay: true, ..Agent::default() });

@@ -62,6 +62,11 @@ pub fn find(symptoms: &mut [Symptom], index: &Index, context: &Context) -> Vec<O
     causes
 }
 
+/// What a server says of its own regions before it dies does not come of their being offline.
+fn led_up_to(symptom: &Symptom, death: &Symptom) -> bool {
+    death.is_death() && symptom.process.is(&death.process) && symptom.began() <= death.began()
+}
+
 /// It takes part for the sake of one death, and for what it says of other processes.
 fn is_only_a_suspect(symptom: &Symptom) -> bool {
     symptom.is_unknown() && !symptom.alarming
@@ -127,6 +132,7 @@ fn ranked_choices(
                     Some((Join::Cluster, in_order)) => {
                         offer(other, Ground::Timing, (Join::Cluster, Confidence::Low), in_order);
                     }
+                    Some((Join::Region, _)) if led_up_to(effect, &symptoms[other]) => {}
                     Some((join, in_order)) => {
                         offer(other, Ground::Named, (join, link.confidence), in_order)
                     }

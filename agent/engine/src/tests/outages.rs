@@ -318,3 +318,26 @@ fn a_zookeeper_that_wakes_from_a_freeze_is_no_witness_of_a_death() {
     logs.rs("rs1", 3970, "WARN  [main-SendThread(zk1.example.com:2181)] zookeeper.ClientCnxn: Client session timed out, have not heard from server in 10000ms");
     assert_ne!(state(&logs.report(), "zkfc"), ProcessState::Dead);
 }
+
+#[test]
+fn an_abort_is_not_the_cause_of_what_its_server_said_of_a_region_before() {
+    let region = "0f3a9c1be2d4478899aabbccddeeff01";
+    let refusal = format!(
+        "org.apache.hadoop.hdfs.server.namenode.SafeModeException: Cannot create directory \
+         /hbase/data/default/orders/{region}/.tmp/d. Name node is in safe mode."
+    );
+    let name = format!("orders,,1700000000000.{region}.");
+    let mut logs = Logs::default();
+    for host in ["rs1", "rs2"] {
+        logs.starts(host, &server(host), 0);
+    }
+    logs.rs("rs1", 10, &format!("INFO [main] handler.AssignRegionHandler: Opened {name}"));
+    let dropped = format!("org.apache.hadoop.hbase.DroppedSnapshotException: region: {name}");
+    logs.rs(
+        "rs1",
+        1000,
+        &format!("WARN [main] a.B: Cache flush failed for region {name}\n{refusal}"),
+    );
+    logs.aborts("rs1", 1009, &format!("Replay of WAL required\n{dropped}\nCaused by: {refusal}"));
+    assert_eq!(logs.incident().root_cause, "hdfs");
+}

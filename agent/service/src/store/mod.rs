@@ -203,9 +203,10 @@ fn lock(folder: &Path) -> anyhow::Result<File> {
 fn connect(path: &Path) -> anyhow::Result<Connection> {
     let connection = Connection::open(path)?;
     // An exclusive connection needs no shared-memory file, which a full disk would refuse.
+    // The write-ahead log starts over well within the size to which `RESERVE` has grown it.
     connection.execute_batch(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -256;
-         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 200;",
+         PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 64;",
     )?;
     Ok(connection)
 }
