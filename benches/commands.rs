@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
-use cost::{Cost, generate, line, measure_child, medians};
+use cost::{Cost, generate, line, measure_child, medians, ripgrep};
 
 const LAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recordings/lab");
 const USUAL: usize = 10_000_000;
@@ -128,18 +128,8 @@ fn measure(times: usize, patterns: &Path) -> Result<Vec<(&'static str, Cost, Opt
         ("`scan`, prefixed by host", "prefixed.log"),
         ("`scan`, unknown errors, all distinct", "unknown.log"),
     ] {
-        let rg = line(&[
-            &"rg",
-            &"-j1",
-            &"-z",
-            &"--no-mmap",
-            &"--no-unicode",
-            &"-a",
-            &"-c",
-            &"-f",
-            &patterns,
-            &at(input),
-        ]);
+        let mut rg = ripgrep(patterns, &at(input));
+        rg.push("-z".into());
         let [own, peer] = medians([line(&[&binary, &"scan", &at(input)]), rg], RUNS)?;
         rows.push((name, own, Some(peer)));
     }

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use cost::{generate, line, measure_child, medians};
+use cost::{generate, line, measure_child, medians, ripgrep};
 
 const CORPUS: u64 = 400_000_000;
 const GENERATED: usize = 200_000_000;
@@ -47,19 +47,7 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
     fs::write(at("slice.log"), &largest.repeat(SLICE.div_ceil(largest.len()))[..SLICE])?;
 
     let scan = |input: &str| line(&[&binary, &"scan", &"--json", &at(input)]);
-    let rg = |input: &str| {
-        line(&[
-            &"rg",
-            &"-j1",
-            &"--no-mmap",
-            &"--no-unicode",
-            &"-a",
-            &"-c",
-            &"-f",
-            &patterns,
-            &at(input),
-        ])
-    };
+    let rg = |input: &str| ripgrep(patterns, &at(input));
     println!(
         "Medians of {RUNS} runs, taken in turn. Real logs: {} MB, copied {copies} times.\n",
         all.len() / 1_000_000

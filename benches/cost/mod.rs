@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write as _;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -18,6 +19,11 @@ pub struct Cost {
 
 pub fn line(words: &[&dyn AsRef<OsStr>]) -> Vec<OsString> {
     words.iter().map(|word| word.as_ref().to_owned()).collect()
+}
+
+/// Only counts the lines that match, on one thread.
+pub fn ripgrep(patterns: &Path, input: &Path) -> Vec<OsString> {
+    line(&[&"rg", &"-j1", &"--no-mmap", &"--no-unicode", &"-a", &"-c", &"-f", &patterns, &input])
 }
 
 /// Runs the commands in turn, so that a disturbance touches them all.

@@ -16,6 +16,7 @@ mod model;
 mod names;
 mod options;
 mod panels;
+mod scroll;
 mod terminal;
 mod text;
 mod theme;

@@ -11,6 +11,7 @@ use crate::key::Key;
 use crate::model::Model;
 use crate::panels::agent::{facts, title};
 use crate::panels::respond;
+use crate::scroll::Scroll;
 use crate::text::{self, Row, hanging, row, span};
 use crate::theme::{HEADING, PLAIN};
 
@@ -20,8 +21,7 @@ fn silences(model: &Model) -> &[Silence] {
 
 #[derive(Default)]
 pub struct AgentPage {
-    top: usize,
-    height: usize,
+    scroll: Scroll,
 }
 
 impl View for AgentPage {
@@ -40,19 +40,12 @@ impl View for AgentPage {
                 rows.extend(items.iter().flat_map(|item| hanging("· ".into(), item, PLAIN, width)));
             }
         }
-        self.height = inside.height.into();
-        self.top = self.top.min(rows.len().saturating_sub(self.height));
-        text::put_all(buffer, inside, &rows[self.top..]);
-        text::footnote(
-            buffer,
-            area,
-            if self.top + self.height < rows.len() { "↓ more" } else { "" },
-        );
+        self.scroll.draw(buffer, area, inside, &rows);
     }
 
     fn key(&mut self, key: Key, model: &Model) -> Option<Action> {
         match key {
-            Key::Move(motion) => self.top = motion.apply(self.top, usize::MAX, self.height),
+            Key::Move(motion) => self.scroll.go(motion),
             Key::Char('s') if !silences(model).is_empty() => {
                 return Some(respond::lift(silences(model), model));
             }

@@ -9,14 +9,14 @@ use crate::chrome::Hint;
 use crate::key::Key;
 use crate::model::Model;
 use crate::panels::{incidents, stack};
+use crate::scroll::Scroll;
 use crate::text::{self, Row};
 
 const MOST_PATHS: usize = 3;
 
 #[derive(Default)]
 pub struct Stack {
-    top: usize,
-    height: usize,
+    scroll: Scroll,
 }
 
 impl View for Stack {
@@ -33,21 +33,14 @@ impl View for Stack {
             rows.push(Row::default());
             rows.extend(stack::path(incident, width));
         }
-        self.height = inside.height.into();
-        self.top = self.top.min(rows.len().saturating_sub(self.height));
-        text::put_all(buffer, inside, &rows[self.top..]);
-        text::footnote(
-            buffer,
-            area,
-            if self.top + self.height < rows.len() { "↓ more" } else { "" },
-        );
+        self.scroll.draw(buffer, area, inside, &rows);
     }
 
     fn key(&mut self, key: Key, model: &Model) -> Option<Action> {
         let Key::Move(motion) = key else {
             return incidents::key(key, model.report.incidents.first()?, model);
         };
-        self.top = motion.apply(self.top, usize::MAX, self.height);
+        self.scroll.go(motion);
         Some(Action::Stay)
     }
 
