@@ -153,7 +153,10 @@ fn trigger(signature: &Signature) -> String {
 }
 
 fn conditions(advice: &Advice) -> String {
-    let Advice::Only { since, before, roles, .. } = advice else { return String::new() };
+    let Advice::Only { since, before, roles, mentions, .. } = advice else { return String::new() };
+    if !mentions.is_empty() {
+        return format!("If the record has \"{}\": ", mentions.join("\" or \""));
+    }
     let roles = Vec::from_iter(roles.iter().map(|role| role.as_str())).join(", ");
     let roles = if roles.is_empty() { roles } else { format!("For {roles}: ") };
     if since.is_none() && before.is_none() {

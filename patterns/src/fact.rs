@@ -50,6 +50,10 @@ pub enum FactKind {
     Active,
     /// The daemon is standing by for another.
     Standby,
+    /// This member of an ensemble won an election.
+    Leads,
+    /// Another member won it.
+    Follows,
     /// The daemon opened the ZooKeeper `session`.
     SessionOpened,
     /// ZooKeeper gave up on the `session`.

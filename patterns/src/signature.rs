@@ -175,6 +175,9 @@ pub enum Advice {
         text: String,
         #[serde(default)]
         roles: Vec<Daemon>,
+        /// The record must hold one of these texts.
+        #[serde(default)]
+        mentions: Vec<String>,
         since: Option<String>,
         before: Option<String>,
     },

@@ -4,6 +4,8 @@
 mod expected;
 #[path = "../recordings/lab.rs"]
 mod lab;
+#[path = "../recordings/mistakes.rs"]
+mod mistakes;
 
 use std::fs::{self, File};
 use std::io::Read;

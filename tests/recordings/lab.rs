@@ -102,9 +102,10 @@ runs! {
         small_delete_wal_block_regionserver,
         small_starve_regionserver,
         starve_active_namenode,
+        packet_loss_active_zookeeper,
     ]
     wrong: [
-        packet_loss_active_zookeeper,
+
         small_failed_snapshot_regionserver,
     ]
 }

@@ -12,9 +12,10 @@ use crate::support::Sandbox;
 /// Stands for each part of a message that only a running daemon knows.
 const VALUE: &str = "x7";
 
-/// Not met yet: so many ERROR records with a FATAL marker open no incident by themselves. The stock
-/// layouts do not print the marker, and no signature knows their text. Lower this as they are added.
-const MARKED_AND_MISSED: usize = 47;
+/// Marked FATAL, but no daemon ends there: the usage and errors of two command-line tools, and a
+/// client's failed handshake, which is tried again. They must still be quoted, as concerns.
+const NO_DAEMON_ENDS: [&str; 3] =
+    ["WALPerformanceEvaluation", "FSConfigToCSConfigConverterMain", "BlockingRpcConnection"];
 
 /// The first whose package fits runs the class. A library's class runs in the last of its project.
 const ROLES: [(&str, &str); 13] = [
@@ -39,8 +40,6 @@ struct Site {
     records: String,
     /// The longest fixed text of its message.
     words: String,
-    /// Only a marker says that it is fatal.
-    is_marked: bool,
 }
 
 /// The first argument of the call whose arguments start `code`, with `VALUE` for all but strings.
@@ -121,12 +120,7 @@ fn sites(class: &str, code: &str) -> Vec<Site> {
             ),
             _ => return None,
         };
-        (words.len() >= 8).then(|| Site {
-            role,
-            records,
-            words: words.to_owned(),
-            is_marked: is("marked"),
-        })
+        (words.len() >= 8).then(|| Site { role, records, words: words.to_owned() })
     };
     ENDING.captures_iter(code).filter_map(site).collect()
 }
@@ -138,9 +132,10 @@ fn is_quoted(site: &Site) -> bool {
     sandbox.write(&name, String::from_iter(log));
     let report = sandbox.run(&["scan", "--json", &name]).json();
     // A task is run again, so its end wakes nobody.
-    let lead = match (&report["incidents"][0], site.role) {
-        (serde_json::Value::Null, "task") => &report["concerns"][0],
-        (incident, _) => incident,
+    let is_mild = site.role == "task" || NO_DAEMON_ENDS.iter().any(|it| site.records.contains(it));
+    let lead = match &report["incidents"][0] {
+        serde_json::Value::Null if is_mild => &report["concerns"][0],
+        incident => incident,
     };
     lead["reason"]["text"].as_str().is_some_and(|reason| reason.contains(&site.words))
 }
@@ -156,8 +151,7 @@ fn aborts_exits_and_fatal_records_in_the_source_are_quoted() {
     let missed = Vec::from_iter(distinct.values().filter(|site| !is_quoted(site)));
     let listed =
         String::from_iter(missed.iter().map(|it| format!("{}: {}\n", it.role, it.records)));
-    let is_no_worse = missed.len() <= MARKED_AND_MISSED && missed.iter().all(|it| it.is_marked);
-    assert!(is_no_worse, "{} of {}:\n{listed}", missed.len(), distinct.len());
+    assert!(missed.is_empty(), "{} of {}:\n{listed}", missed.len(), distinct.len());
 }
 
 #[test]

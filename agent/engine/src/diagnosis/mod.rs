@@ -2,12 +2,13 @@
 //! report, so a cause that arrives late simply gives a better answer.
 //!
 //! 1. `symptom`: which process each group of findings is about, and whom it blames.
-//! 2. `stalls`, `exits`, `silent_ends`, `network`: add what no record says.
+//! 2. `stalls`, `exits`, `silent_ends`, `takeovers`, `network`: add what no record says.
 //! 3. `suppression`: set aside what comes with deliberate stops and ordinary starts.
 //! 4. `causes`, `related`: give each symptom its likeliest cause, and put those of one outage together.
 //! 5. `ranking`, `unknown`, `culprit`: find where each outage began.
 //! 6. `incident`, `concerns`, `states`: write the report.
 
+mod callers;
 mod causes;
 mod changes;
 mod concerns;
@@ -34,6 +35,7 @@ mod states;
 mod subject;
 mod suppression;
 mod symptom;
+mod takeovers;
 mod title;
 mod unknown;
 mod wording;
@@ -82,6 +84,8 @@ pub fn diagnose(context: &Context, include: impl Fn(&FindingGroup) -> bool) -> D
     let mut harmless = suppression.apply(&mut symptoms);
     let silent_ends = silent_ends::find(context, &symptoms);
     symptoms.extend(inferred(&silent_ends, context));
+    let replaced = takeovers::unasked(context);
+    symptoms.extend(inferred(&replaced, context));
     let suspects = network::suspects(context, &symptoms);
     symptoms.extend(inferred(&suspects, context));
     symptoms.sort_by_cached_key(Symptom::order);

@@ -97,7 +97,9 @@ impl<'s, 'a> Ranking<'s, 'a> {
         let telling = |twin: &&Symptom| {
             let says_why = twin.is_vague()
                 && (twin.exception.is_some() || twin.group.fields.get("reason").is_some());
-            let is_first_cause = std::ptr::eq(*twin, first)
+            // The `.out` file may repeat a message without its exception.
+            let is_first_cause = twin.signature.id == first.signature.id
+                && (std::ptr::eq(*twin, first) || first.group.first.is_none())
                 && !first.is_vague()
                 && first.signature.measure.is_none();
             Reverse((

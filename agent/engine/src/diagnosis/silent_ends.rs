@@ -210,8 +210,10 @@ impl SilentEnd<'_, '_> {
         // An excerpt ends wherever it was cut.
         let is_whole = self.instance.start.is_some()
             || self.instance.log.begin.is_some_and(|begin| self.last.since(begin) >= IDLE);
-        let is_sure = is_whole
-            && (distinct > 1 || lasts || is_refusal(first) && self.instance.next.is_some());
+        // Logs that were copied before it was stopped would all end before the refusal.
+        let goes_on = |it: &Instance| it.role == process.role && it.last_record() > Some(*time);
+        let is_gone = is_refusal(first) && self.context.instances().all.iter().any(goes_on);
+        let is_sure = is_whole && (distinct > 1 || lasts || is_gone);
         is_sure.then(|| self.witness(first, self.last.max(*time), is_refusal(first)))?
     }
 

@@ -123,7 +123,11 @@ impl<'a> Symptom<'a> {
             || role.and_then(|role| context.role(role)).is_some_and(|role| role.single);
         if let Some(role) = role.filter(|_| self.callees.is_empty() && role_is_one_service) {
             let streaks = Vec::from_iter(self.span);
-            self.callees.push(Callee { process: topology.only(role, time), streaks });
+            // The members of an ensemble call their leader.
+            let leader = self.began().filter(|_| role == self.process.role);
+            let leader = leader.and_then(|began| topology.leader(role, began));
+            let process = leader.unwrap_or_else(|| topology.only(role, time));
+            self.callees.push(Callee { process, streaks });
         }
         let own = &self.process;
         self.callees.retain(|Callee { process, .. }| {
@@ -141,10 +145,7 @@ impl<'a> Symptom<'a> {
             || self.family() == "master-startup";
         let mentioned_in = |text: &str| {
             let mut components = context.catalogue.components().iter();
-            components.find(|component| {
-                (is_starting || !component.while_starting)
-                    && component.mentions.iter().any(|name| text.contains(name))
-            })
+            components.find(|it| (is_starting || !it.while_starting) && it.fits(text))
         };
         let by_logger = || mentioned_in(header.logger).filter(|_| by_logger);
         self.exception.and_then(mentioned_in).or_else(by_logger)

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait, exception_template};
 
+use super::callers;
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::ranking::Ranking;
 use super::symptom::Symptom;
@@ -49,7 +50,8 @@ impl<'a> Unknown<'a> {
                 false => unknown.is_new_and_persistent(symptom, context),
             };
         }
-        for at in unknown.corroborated(symptoms, context) {
+        let agreeing = callers::agreeing(symptoms, |it| unknown.is_new(it, context), context);
+        for at in unknown.corroborated(symptoms, context).into_iter().chain(agreeing) {
             symptoms[at].alarming = true;
         }
         unknown.symptoms = symptoms.extract_if(.., |it| it.is_unknown() && !it.alarming).collect();
@@ -57,25 +59,28 @@ impl<'a> Unknown<'a> {
         unknown
     }
 
+    /// Whether it is a warning or worse that a running daemon had not logged before.
+    fn is_new(&self, symptom: &Symptom, context: &Context) -> bool {
+        let had_settled = |began: Time| {
+            let own = symptom.process.instance.map(|own| context.instance(own));
+            own.is_some_and(|own| match own.ready {
+                Some(ready) => ready < began,
+                None => self.absent_for(symptom, context) >= Some(BASELINE),
+            })
+        };
+        symptom.is_unknown()
+            && symptom.level >= Level::Warn
+            && symptom.process.role.is_server()
+            && !symptom.suppressed
+            && symptom.began().is_some_and(|at| had_settled(at) && !self.is_routine(symptom, at))
+    }
+
     /// New exceptions that several daemons meet at once: the same one, or against the same process.
     /// One of those daemons must also log an ERROR then, since warnings alone are a client's mistake
     /// as often as not.
     fn corroborated(&self, symptoms: &[Symptom], context: &Context) -> Vec<usize> {
-        let is_new = |it: &Symptom| {
-            let had_settled = |began: Time| {
-                let own = it.process.instance.map(|own| context.instance(own));
-                own.is_some_and(|own| match own.ready {
-                    Some(ready) => ready < began,
-                    None => self.absent_for(it, context) >= Some(BASELINE),
-                })
-            };
-            it.is_unknown()
-                && it.level >= Level::Warn
-                && it.process.role.is_server()
-                && !it.suppressed
-                && it.began().is_some_and(|at| had_settled(at) && !self.is_routine(it, at))
-        };
-        let new = Vec::from_iter((0..symptoms.len()).filter(|at| is_new(&symptoms[*at])));
+        let new = (0..symptoms.len()).filter(|at| self.is_new(&symptoms[*at], context));
+        let new = Vec::from_iter(new);
         let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for at in new.iter().copied() {
             let (own, Some(exception)) = (&symptoms[at], symptoms[at].exception) else { continue };
@@ -178,7 +183,8 @@ impl<'a> Unknown<'a> {
                 filed(suspect, true, context).or_else(|| Some(suspect.clone()))
             }
             _ if root.is_silent_end() || is_a_call => None,
-            _ => filed(root, false, context).filter(|it| it.family() != root.family()),
+            _ => filed(root, false, context)
+                .filter(|it| it.family() != root.family() || it.setting(context).is_some()),
         }
     }
 

@@ -111,7 +111,9 @@ impl Symptom<'_> {
                 values.set("in_a_minute", spoken(total));
             }
         }
-        if let Some(peer) = values.get("peer").map(|peer| peer.replace('"', "")) {
+        // Hadoop writes `null` for an address that it could not resolve.
+        let peer = values.get("peer").filter(|peer| host_of(peer) != "null");
+        if let Some(peer) = peer.map(|peer| peer.replace('"', "")) {
             values.set("peer", peer.trim_start_matches('/'));
             values.set("peer_host", host_of(&peer));
             port_of(&peer).into_iter().for_each(|port| values.set("peer_port", port.to_string()));
@@ -125,10 +127,18 @@ impl Symptom<'_> {
         if let Some(version) = context.memory.version() {
             values.set("hbase_version", version);
         }
+        if let Some(setting) = self.setting(context) {
+            values.set("setting", setting);
+        }
         if self.group.is_unknown() {
             values.set("what", self.unknown_in_words());
         }
         values
+    }
+
+    /// The setting that its exception names.
+    pub fn setting(&self, context: &Context) -> Option<&str> {
+        context.catalogue.components().iter().find_map(|it| it.setting_in(self.exception?))
     }
 
     fn unknown_in_words(&self) -> String {
@@ -186,12 +196,15 @@ impl Symptom<'_> {
     /// The advice that fits the role and the HBase version, and for which the record gave the values.
     pub fn advice(&self, context: &Context) -> Vec<String> {
         let fits = |advice: &&Advice| {
-            let Advice::Only { roles, since, before, .. } = advice else { return true };
+            let Advice::Only { roles, mentions, since, before, .. } = advice else { return true };
+            let record = self.group.evidence.first().map_or("", |it| &it.text);
             let is_for_version = context.memory.version().map_or(before.is_none(), |version| {
                 since.as_ref().is_none_or(|since| !is_before(version, since))
                     && before.as_ref().is_none_or(|before| is_before(version, before))
             });
-            is_for_version && (roles.is_empty() || roles.contains(&self.process.role))
+            is_for_version
+                && (roles.is_empty() || roles.contains(&self.process.role))
+                && (mentions.is_empty() || mentions.iter().any(|text| record.contains(text)))
         };
         let values = self.values(context);
         self.signature.advice.iter().filter(fits).filter_map(|it| values.fill(it.text())).collect()

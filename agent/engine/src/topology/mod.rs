@@ -86,6 +86,16 @@ impl<'a> Topology<'a> {
         Process { name: Some(address), machine: Some(machine), role, port, stream, instance }
     }
 
+    /// The member of an ensemble that had last won an election before `time`.
+    pub fn leader(&self, role: Daemon, time: Time) -> Option<Process<'_>> {
+        let members = self.instances.all.iter().enumerate().filter(|(_, it)| it.role == role);
+        let wins = members.flat_map(|(at, it)| it.of_kind(FactKind::Leads).map(move |won| (won.time, at)));
+        let (won, leader) = wins.filter(|(won, _)| *won < time).max()?;
+        // It may since have lost to one whose log was not given.
+        let mut joined = self.instances.all[leader].of_kind(FactKind::Follows);
+        (!joined.any(|step| won < step.time && step.time < time)).then(|| self.process_of(leader))
+    }
+
     /// The process that a call to `role` goes to, where the caller does not say.
     pub fn only(&self, role: Daemon, time: Option<Time>) -> Process<'_> {
         let all = self.instances.all.iter().enumerate();

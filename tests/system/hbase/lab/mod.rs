@@ -5,6 +5,9 @@ mod cases;
 mod daemons;
 mod faults;
 mod logs;
+#[path = "../../../recordings/mistake.rs"]
+mod mistake;
+mod mistakes;
 mod network;
 mod observer;
 mod role;
@@ -40,6 +43,16 @@ fn campaign() {
     let campaign = Campaign::from_environment();
     let lost = campaign.carry_out();
     assert!(lost.is_empty(), "these could not be carried out: {lost:?}");
+}
+
+/// Makes `mistakes.tar.gz`, which `tests/recordings/` keeps.
+#[test]
+#[ignore = "needs root, Java and Maven"]
+fn mistakes() {
+    let turn = File::create(jars::cache().join("turn.lock")).unwrap();
+    turn.lock_shared().unwrap();
+    std::fs::create_dir_all(SCRATCH).unwrap();
+    mistakes::record(&Path::new(SCRATCH).join("mistakes.tar.gz"));
 }
 
 #[test]

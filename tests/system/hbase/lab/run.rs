@@ -109,7 +109,7 @@ fn new_folder(recordings: &Path, shape: Shape, case: &Case) -> PathBuf {
 }
 
 /// Packs the site's folder `name`, without this machine's details.
-fn pack(site: &Site, name: &str, archive: &Path) {
+pub fn pack(site: &Site, name: &str, archive: &Path) {
     let (scrubber, recorded) =
         (Scrubber::new(ENVIRONMENT, site.root()), Regex::new(RECORDED).unwrap());
     let copies = tempfile::tempdir_in(site.root()).unwrap();

@@ -19,7 +19,7 @@ use crate::hbase::{CONF, jars, output_of};
 /// What is wrong with a daemon as it starts.
 #[derive(Clone, Copy, Default)]
 pub struct Flaw {
-    /// `key=value`.
+    /// `key=value`, or several joined by ` & `.
     pub setting: Option<&'static str>,
     pub missing_jar: Option<&'static str>,
     pub clock_ahead_seconds: Option<u64>,
@@ -188,6 +188,7 @@ impl Site {
             self.shape.with_role(ZOOKEEPER).iter().map(|d| host_name(d.host)).collect();
         let text = [&read(name).unwrap(), &of_shape, extra.unwrap_or_default()]
             .join("\n")
+            .replace(" & ", "\n")
             .replace("{root}", self.root().to_str().unwrap())
             .replace("{home}", self.network.home(host).to_str().unwrap())
             .replace("{host}", &host_name(host))
