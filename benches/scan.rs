@@ -1,4 +1,4 @@
-//! `scan` beside ripgrep, mtail and lnav, in one run. `docs/performance.md` has the method.
+//! `scan` beside ripgrep, mtail, lnav and Drain3, in one run. `docs/performance.md` has the method.
 //!
 //! cargo bench --bench scan -- LOG_FOLDER PATTERN_FILE
 //!
@@ -17,6 +17,10 @@ const GENERATED: usize = 200_000_000;
 /// mtail and lnav take seconds for this much.
 const SLICE: usize = 10_000_000;
 const RUNS: usize = 11;
+/// Mines a template from each line of a file, with Drain3's defaults.
+const DRAIN: &str = "import sys, drain3
+miner = drain3.TemplateMiner()
+for line in open(sys.argv[1], errors='replace'): miner.add_log_message(line)";
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -95,11 +99,12 @@ fn compare(logs: &Path, patterns: &Path) -> Result<()> {
             rg("slice.log"),
             line(&[&"mtail", &"-one_shot", &"-logtostderr", &"-progs", &program, &"-logs", &slice]),
             line(&[&"env", &lnav_home, &"lnav", &"-n", &"-c", &filter, &slice]),
+            line(&[&"python3", &"-c", &DRAIN, &slice]),
         ],
         3,
     )?;
     println!("\n| On a {} MB slice | CPU | Peak memory |\n|---|---|---|", SLICE / 1_000_000);
-    for (name, cost) in ["scan", "ripgrep", "mtail", "lnav"].into_iter().zip(costs) {
+    for (name, cost) in ["scan", "ripgrep", "mtail", "lnav", "Drain3"].into_iter().zip(costs) {
         println!("| {name} | {:.2} s | {:.0} MiB |", cost.cpu, cost.peak_mib);
     }
     Ok(())

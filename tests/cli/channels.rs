@@ -112,3 +112,16 @@ fn one_command_tests_every_channel() {
     pager.wait_for("resolve");
     assert_eq!(sandbox.ask(&["test-alerts", "slack"]).success(), "slack: taken.\n");
 }
+
+#[test]
+fn a_service_on_the_internet_is_reached_through_the_proxy() {
+    let (asked, targets) = std::sync::mpsc::channel();
+    let proxy = crate::support::hbase::serve(move |target, _| _ = asked.send(target.to_owned()));
+    let sandbox = sending(
+        "[slack]\nurl = 'https://127.0.0.1:1/a'\n[webhook]\nurl = 'https://127.0.0.1:2/b'\n",
+    );
+    let mut command = sandbox.command(&["test-alerts", "--config", crate::support::agent::CONFIG]);
+    command.env("HTTPS_PROXY", format!("http://127.0.0.1:{proxy}"));
+    command.env_remove("NO_PROXY").env_remove("no_proxy").output().unwrap();
+    assert_eq!(Vec::from_iter(targets.try_iter()), ["127.0.0.1:1"]);
+}

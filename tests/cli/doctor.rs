@@ -58,3 +58,32 @@ fn a_malformed_file_is_an_error_and_the_others_are_still_checked() {
     assert_contains(&outcome.error(), "hbase-site.xml:3: ");
     assert_contains(&sandbox.run(&["doctor", "nowhere.xml"]).error(), "nowhere.xml");
 }
+
+#[test]
+fn hdfs_and_zookeeper_are_audited_from_their_own_files() {
+    let sandbox = Sandbox::new();
+    let settings = [
+        ("dfs.namenode.shared.edits.dir", "qjournal://jn1:8485;jn2:8485;jn3:8485/prod"),
+        ("dfs.ha.automatic-failover.enabled", "true"),
+        ("dfs.ha.fencing.methods", "sshfence"),
+    ];
+    let property =
+        |(key, value)| format!("<property><name>{key}</name><value>{value}</value></property>\n");
+    sandbox.write(
+        "conf/hdfs-site.xml",
+        format!("<configuration>\n{}</configuration>", settings.map(property).concat()),
+    );
+    sandbox.write("conf/zoo.cfg", "forceSync=no\nserver.1=zk1:2888:3888\nserver.2=zk2:2888:3888\n");
+    let report = sandbox.run(&["doctor", "--no-host", "--json", "conf"]).json();
+    for (name, source) in [
+        ("quorum", "conf/zoo.cfg:2"),
+        ("force-sync", "conf/zoo.cfg:1"),
+        ("failover", "conf/hdfs-site.xml:4"),
+    ] {
+        let line = check(&report, name);
+        assert!(
+            line["source"] == source && line["fix"].as_str().is_some_and(|it| !it.is_empty()),
+            "{line}"
+        );
+    }
+}

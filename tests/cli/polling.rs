@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::agent::open_incident;
 use crate::support::hbase::{
-    master, own_name, region_server, send, send_beans, serve, server_name, server_page,
+    master, master_page, own_name, region_server, send, send_beans, serve, server_name, server_page,
 };
 use crate::support::{Sandbox, assert_contains};
 
@@ -47,6 +47,35 @@ fn the_active_master_is_found_and_its_servers_are_asked() {
     assert_eq!(ports.map(|port| server(&report, port)["regions"].as_u64()), [Some(9), Some(1)]);
     assert_eq!(report["balance"]["moves"].as_array().unwrap().len(), 4);
     assert_contains(&sandbox.run(&["balance", "--master", &backup]).error(), "backup master");
+}
+
+#[test]
+fn a_server_that_2_2_lists_as_draining_gets_no_region() {
+    let ports = [region_server(12), region_server(0), region_server(0)];
+    let mut page = master_page(true, &ports);
+    // The tag is misspelt in that release.
+    page["beans"][0]["tag.draininigRegionServers"] = server_name(ports[2]).into();
+    let url = format!("127.0.0.1:{}", serve(move |path, stream| send_beans(stream, path, &page)));
+    let report = Sandbox::new().run(&["balance", "--json", "--master", &url]).json();
+    let moves = report["balance"]["moves"].as_array().unwrap();
+    assert!(moves.len() == 6 && moves.iter().all(|it| it["to"] == server_name(ports[1])));
+}
+
+#[test]
+fn groups_in_the_masters_settings_stop_moves_across_them() {
+    let page = master_page(true, &[region_server(12), region_server(2)]);
+    let port = serve(move |path, stream| match path.starts_with("/conf") {
+        true => send(
+            stream,
+            "<configuration><property><name>hbase.coprocessor.master.classes</name>\
+             <value>org.apache.hadoop.hbase.rsgroup.RSGroupAdminEndpoint</value></property></configuration>",
+        ),
+        false => send_beans(stream, path, &page),
+    });
+    let url = format!("127.0.0.1:{port}");
+    let balance = &Sandbox::new().run(&["balance", "--json", "--master", &url]).json()["balance"];
+    assert_eq!(balance["moves"].as_array().unwrap().len(), 0);
+    assert_contains(&balance["reasons"].to_string(), "[hbase.groups]");
 }
 
 #[test]

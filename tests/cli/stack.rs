@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::agent::{count_of, expiries, line, long_pause, open_incident};
-use crate::support::stack::Daemon;
+use crate::support::stack::{Daemon, bean};
 use crate::support::{Sandbox, assert_contains};
 
 const SERVED: &str = "served/hbase-hbase-regionserver-127.77.0.21.log";
@@ -14,11 +14,6 @@ struct Cluster {
     master: Daemon,
     namenode: Daemon,
     servers: [Daemon; 2],
-}
-
-fn bean(path: &str, mut bean: Value) -> Option<String> {
-    bean["name"] = path.split_once("qry=")?.1.into();
-    Some(json!({"beans": [bean]}).to_string())
 }
 
 impl Cluster {

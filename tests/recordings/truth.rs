@@ -59,6 +59,9 @@ pub struct ClientView {
     pub longest_wait_ms: u64,
     /// Requests and commands that failed, by the class of their innermost exception.
     pub errors: BTreeMap<String, u64>,
+    /// When the first of them failed, in ms since 1970, or else 0.
+    #[serde(default)]
+    pub first_failure_ms: i64,
 }
 
 #[derive(Debug)]

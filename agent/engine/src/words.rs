@@ -20,8 +20,8 @@ pub fn percent(ratio: f64) -> String {
     format!("{:.1}%", ratio * 100.0)
 }
 
-/// The first two numbers of a version such as `2.4.17-cdh7`.
-pub fn release(version: Option<&str>) -> Option<(u32, u32)> {
-    let mut numbers = version?.split(['.', '-']).map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+/// The three numbers of a version such as `2.4.17-cdh7`.
+pub fn release(version: Option<&str>) -> Option<[u32; 3]> {
+    let mut numbers = version?.split(['.', '-']).map(|it| it.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)])
 }

@@ -48,9 +48,31 @@ pub fn tls_client(ca_file: Option<&Path>) -> anyhow::Result<rustls::ClientConfig
 
 /// A client that uses no proxy and follows no redirect. `timeout` covers a whole request.
 pub fn http_client(ca_file: Option<&Path>, timeout: Duration) -> anyhow::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
+    build(reqwest::Client::builder().no_proxy(), ca_file, timeout)
+}
+
+/// The same for a service on the internet, which a cluster's hosts may reach only through `HTTPS_PROXY`.
+pub fn internet_client(
+    ca_file: Option<&Path>,
+    timeout: Duration,
+) -> anyhow::Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder().no_proxy();
+    let address = ["HTTPS_PROXY", "https_proxy"].into_iter().find_map(|it| std::env::var(it).ok());
+    if let Some(address) = address.filter(|address| !address.is_empty()) {
+        // The address may hold a password, so no message repeats it.
+        let proxy = reqwest::Proxy::https(address).ok().context("HTTPS_PROXY is not a URL")?;
+        builder = builder.proxy(proxy.no_proxy(reqwest::NoProxy::from_env()));
+    }
+    build(builder, ca_file, timeout)
+}
+
+fn build(
+    builder: reqwest::ClientBuilder,
+    ca_file: Option<&Path>,
+    timeout: Duration,
+) -> anyhow::Result<reqwest::Client> {
+    let builder = builder
         .tls_backend_preconfigured(tls_client(ca_file)?)
-        .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .timeout(timeout)
         .user_agent(concat!("regionwatch/", env!("CARGO_PKG_VERSION")));

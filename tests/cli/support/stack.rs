@@ -135,3 +135,9 @@ impl Daemon {
         Some((status, whole[from..end].to_vec()))
     }
 }
+
+/// A page of `/jmx` with the one bean that `path` asks for.
+pub fn bean(path: &str, mut bean: serde_json::Value) -> Option<String> {
+    bean["name"] = path.split_once("qry=")?.1.into();
+    Some(serde_json::json!({"beans": [bean]}).to_string())
+}

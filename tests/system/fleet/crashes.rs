@@ -77,6 +77,24 @@ fn a_collector_or_a_broker_that_loses_its_store_is_made_whole_by_the_other() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn an_edge_that_reads_its_logs_again_after_damage_is_not_counted_twice() {
+    let broker = Broker::single("");
+    let c1 = Host::new("collector", "c1", &[&broker], FAST);
+    let rs1 = Host::new("edge", "rs1", &[&broker], FAST);
+    let (collector, edge) = (c1.start(), rs1.start());
+    rs1.log(&expiries(5));
+    collector.expect_count(COUNTED, 5);
+    edge.stop();
+    std::fs::write(rs1.path("state/regionwatch.db"), "damaged".repeat(999)).unwrap();
+    let edge = rs1.start();
+    edge.expect_count(COUNTED, 5);
+    // These come after whatever it sends again.
+    rs1.log(&expiries(2));
+    collector.expect_count(COUNTED, 7);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_full_spool_drops_records_and_says_exactly_how_many() {
     let mut broker = Broker::single("");
     let c1 = Host::new("collector", "c1", &[&broker], FAST);

@@ -251,7 +251,7 @@ pub fn too_many_regions(
     version: Option<&str>,
 ) -> Vec<Condition> {
     let rule = &THRESHOLDS.region_count;
-    let old = release(version).is_some_and(|release| release < (0, 94));
+    let old = release(version).is_some_and(|release| release < [0, 94, 0]);
     let advised = if old { rule.most_before_0_94 } else { rule.most };
     let judge = |id| {
         let (name, regions) = (placement.name(id), placement.servers[id as usize].regions);

@@ -26,13 +26,13 @@ pub fn script(balance: &Balance, hbase_version: Option<&str>) -> String {
         lines.extend(comment("There is nothing to move."));
     } else if !balance.moves.iter().all(is_safe) {
         lines.extend(comment("The plan holds a name that is not valid, so it is left out."));
-    } else if release.is_some_and(|release| release < (0, 90)) {
+    } else if release.is_some_and(|release| release < [0, 90, 0]) {
         lines.extend(comment("The shell of this HBase has no `move` command; 0.90 brought it."));
     } else {
         lines.extend(comment(&format!(
             "{}, {BATCH} at a time. Run: hbase shell {}",
             count(balance.moves.len() as u64, "move"),
-            if release.is_some_and(|release| release < (1, 2)) { "FILE" } else { "-n < FILE" }
+            if release.is_some_and(|release| release < [1, 2, 0]) { "FILE" } else { "-n < FILE" }
         )));
         lines.extend(commands(&balance.moves, release));
     }
@@ -42,17 +42,17 @@ pub fn script(balance: &Balance, hbase_version: Option<&str>) -> String {
 }
 
 /// Every statement is one line, which all versions of the shell read alike.
-fn commands(moves: &[Move], release: Option<(u32, u32)>) -> Vec<String> {
+fn commands(moves: &[Move], release: Option<[u32; 3]>) -> Vec<String> {
     const CLIENT: &str = "org.apache.hadoop.hbase.client";
     let (status, servers, in_transition) = match release {
-        Some((2.., _)) => {
+        Some([(2..), ..]) => {
             ("getClusterMetrics", "getLiveServerMetrics.keySet", "getRegionStatesInTransition")
         }
-        Some((0, ..92)) => ("getClusterStatus", "getServerInfo", "getRegionsInTransition"),
+        Some([0, 0..92, _]) => ("getClusterStatus", "getServerInfo", "getRegionsInTransition"),
         _ => ("getClusterStatus", "getServers", "getRegionsInTransition"),
     };
     let mut lines = vec![match release {
-        Some((0, _)) => format!("$rw_admin = {CLIENT}.HBaseAdmin.new(@hbase.configuration); nil"),
+        Some([0, ..]) => format!("$rw_admin = {CLIENT}.HBaseAdmin.new(@hbase.configuration); nil"),
         _ => format!(
             "$rw_admin = {CLIENT}.ConnectionFactory.createConnection(@hbase.configuration).getAdmin; nil"
         ),

@@ -47,7 +47,7 @@ impl Stock<'_> {
         let class = self.settings.get("hbase.master.loadbalancer.class");
         let class = class.and_then(|it| it.rsplit('.').next()).unwrap_or("StochasticLoadBalancer");
         let simple = Rule { sloppy: true, ..Rule::default() };
-        let release = self.release();
+        let release = crate::words::release(self.version);
         let fits = |rule: &&Rule| release.is_none_or(|it| (rule.from..rule.until).contains(&it));
         let rules = match class {
             "SimpleLoadBalancer" | "DefaultLoadBalancer" => vec![&simple],
@@ -96,11 +96,6 @@ impl Stock<'_> {
             "{who}: it rates the imbalance at {cost:.4}, too low to start it. Move the regions by \
              hand, or set {cure} on the master."
         ))
-    }
-
-    fn release(&self) -> Option<[u32; 3]> {
-        let mut numbers = self.version?.split(['.', '-']).map(|it| it.parse().ok());
-        Some([numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)])
     }
 
     fn number(&self, key: &str) -> Option<f64> {

@@ -227,7 +227,7 @@ impl Judge<'_> {
     }
 
     pub fn run_it(&self) -> String {
-        if release(self.version).is_some_and(|release| release < (0, 90)) {
+        if release(self.version).is_some_and(|release| release < [0, 90, 0]) {
             return "This HBase balances by itself as servers report in; it has no command for it."
                 .into();
         }
@@ -285,8 +285,9 @@ impl Judge<'_> {
                 }
             ));
         }
-        let has_cost_function = release(self.version)
-            .is_none_or(|release| release >= (2, 3) || ((1, 6)..(2, 0)).contains(&release));
+        let has_cost_function = release(self.version).is_none_or(|release| {
+            release >= [2, 3, 0] || ([1, 6, 0]..[2, 0, 0]).contains(&release)
+        });
         if by_capacity && has_cost_function {
             warnings.push(
                 "To make capacity permanent (HBase 1.6, 2.3 or later), put the rule file on HDFS, \

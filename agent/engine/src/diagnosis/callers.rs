@@ -56,9 +56,10 @@ pub fn agreeing(
             let timeouts = calls.clone().filter(|call| call.has(Trait::Timeout));
             let is_silent = context.role(callee.role).is_some_and(|it| it.single || it.quorum)
                 && BTreeSet::from_iter(timeouts.map(|it| &it.process.machine)).len() >= HOSTS;
-            let is_failing = errors.iter().any(|it| (*it - THREAD_SLACK..=*it + AT_ONCE).contains(began))
-                && BTreeSet::from_iter(calls.clone().map(|call| call.process.key())).len() > 1
-                && calls.map(|call| call.group.count).sum::<u64>() >= CALLS;
+            let is_failing =
+                errors.iter().any(|it| (*it - THREAD_SLACK..=*it + AT_ONCE).contains(began))
+                    && BTreeSet::from_iter(calls.clone().map(|call| call.process.key())).len() > 1
+                    && calls.map(|call| call.group.count).sum::<u64>() >= CALLS;
             if is_silent || is_failing {
                 agreeing.extend(together.iter().map(|failure| failure.1));
                 rest = &rest[together.len()..];

@@ -16,6 +16,8 @@ pub const ANSWER_TIME: &str = "answers-slowly";
 const SAMPLES_KEPT: usize = 20;
 /// A trend needs this many readings in a row that each rose.
 const MIN_RISES: usize = 3;
+/// Less time than lies between two readings is no forecast.
+const LEAST_OUTLOOK: Duration = Duration::from_secs(10);
 /// One that is this many times as busy as its peers is a hotspot, and no fault of its own.
 const BUSIER: f64 = 3.0;
 
@@ -298,7 +300,7 @@ fn judge(
     } else if gauge.limit.attribute.is_some() || gauge.limit.setting.is_some() {
         text += &format!(" of {limit}");
     }
-    if let Some(left) = left.map(spoken) {
+    if let Some(left) = left.filter(|left| *left >= LEAST_OUTLOOK).map(spoken) {
         text += &format!(", and at this pace gets there in {left}");
         fields.set("outlook", format!(", with about {left} left"));
     }

@@ -174,3 +174,62 @@ fn a_concluded_incident_stays_as_it_was_and_an_open_one_is_not_concluded() {
         1
     );
 }
+
+#[test]
+fn the_limit_on_groups_drops_old_noise_and_not_an_open_incident() {
+    let mut engine = engine();
+    let lease = "INFO a.B: Scanner 7 lease expired";
+    let stray = Logs::default().rs("rs2", 0, lease).events().concat().remove(0);
+    let mut burst = Logs::default();
+    (0..30).for_each(|second| _ = burst.rs("rs1", second, lease));
+    burst.feed(&mut engine);
+    let id = only(engine.report(Some(at(40)))).id;
+    for number in 1..12_000 {
+        let time = Some(at(-600 * number));
+        engine.observe(&Event { time, last: time, ..stray.clone() });
+    }
+    let incident = only(engine.report(Some(at(50))));
+    assert!(incident.is_open() && incident.id == id);
+}
+
+#[test]
+fn a_stop_is_not_forgotten_before_the_masters_word_of_it() {
+    let (mut logs, mut engine) = (Logs::default(), engine());
+    let stop = "INFO  [hook] regionserver.ShutdownHook: Shutdown hook starting";
+    logs.starts("rs1", &server("rs1"), 0).rs("rs1", 600, stop).expires("rs1", 718);
+    logs.starts("rs1", &successor("rs1"), 1800)
+        .registers(&successor("rs1"), 1804)
+        .feed(&mut engine);
+    for cutoff in (0..6000).step_by(50) {
+        engine.forget_before(at(cutoff));
+        assert_eq!(titles(&engine.report(Some(at(14 * 86_400 + cutoff)))), [""; 0], "{cutoff}");
+    }
+}
+
+#[test]
+fn a_renamed_signature_keeps_its_findings_and_incidents() {
+    let named = |names: &str| {
+        let text = format!(
+            "[[signature]]\n{names}\nfamily = 'disk'\ntitle = 'lost its vault'\ncause = 'a lost vault'\n\
+             severity = 'warning'\npatterns = ['The vault is gone']\nexplanation = 'It is.'\nadvice = []"
+        );
+        Catalogue::with_user_files(&[("own.toml".into(), text)]).unwrap()
+    };
+    let mut engine = Engine::new(named("id = 'vault'"), Settings::default());
+    let mut logs = Logs::default();
+    logs.rs("rs1", 0, "WARN a.B: Gone").rs("rs1", 80_000, "WARN a.B: Gone");
+    for event in logs.events().concat().into_iter().filter(|it| it.rule == "unrecognised-errors") {
+        let kind =
+            regionwatch_patterns::EventKind::Finding(regionwatch_patterns::Severity::Warning);
+        engine.observe(&Event { rule: "vault".into(), kind, fields: Fields::default(), ..event });
+    }
+    let now = at(80_010);
+    engine.conclude(at(40_000), now);
+    let ids = |report: &Report| Vec::from_iter(report.incidents.iter().map(|it| it.id.clone()));
+    let before = ids(&engine.report(Some(now)));
+    engine.reconfigure(named("id = 'vault-lost'\nwas = ['vault']"), Settings::default());
+    let after = engine.report(Some(now));
+    let findings = Vec::from_iter(after.findings.iter().map(|it| (&*it.signature, it.count)));
+    assert_eq!((findings, ids(&after).len()), (vec![("vault-lost", 2)], 2));
+    assert_eq!(ids(&after), before);
+}

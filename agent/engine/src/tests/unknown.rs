@@ -103,3 +103,55 @@ fn servers_that_die_of_one_unknown_answer_from_the_namenode_blame_it() {
     assert_eq!(culprit(&incident), "namenode nn1");
     assert!(reason(&incident).ends_with("frozen by ops"));
 }
+
+#[test]
+fn three_hosts_that_time_out_against_the_namenode_at_once_blame_it() {
+    let timeout = "WARN a.Lease: Could not renew\njava.net.SocketTimeoutException: Call to nn1.example.com:8020 got nothing";
+    let mut logs = Logs::default();
+    for (number, host) in (1..).zip(["dn1", "dn2", "dn3"]) {
+        logs.assert_quiet();
+        logs.boots("datanode", host, number, 0).log(
+            "datanode",
+            host,
+            900 + i64::from(number),
+            timeout,
+        );
+    }
+    assert_eq!(culprit(&logs.incident()), "namenode nn1");
+}
+
+#[test]
+fn a_new_error_in_the_process_that_callers_fail_against_is_their_reason() {
+    let reset = "WARN a.Caller: Call to nn1.example.com/192.0.2.5:8020 failed\njava.io.IOException: Connection reset by peer";
+    let mut logs = Logs::default();
+    logs.boots("namenode", "nn1", 5, 0).log("namenode", "nn1", 1200, "INFO a.B: idle");
+    for (number, host) in (1..).zip(["dn1", "dn2"]) {
+        logs.boots("datanode", host, number, 0);
+        logs.log("datanode", host, 902, reset).log("datanode", host, 905, reset);
+    }
+    logs.assert_quiet();
+    logs.0.retain(|(file, _)| !file.contains("namenode"));
+    logs.boots("namenode", "nn1", 5, 0).log("namenode", "nn1", 900, CAUSE);
+    let incident = logs.log("namenode", "nn1", 1200, "INFO a.B: idle").incident();
+    assert_eq!(culprit(&incident), "namenode nn1");
+    assert!(reason(&incident).ends_with("the vault is sealed"), "{}", reason(&incident));
+}
+
+#[test]
+fn an_active_namenode_that_is_replaced_without_standing_down_is_an_incident() {
+    let becomes =
+        |state| format!("INFO a.FSNamesystem: Starting services required for {state} state");
+    let story = |stands_down: i64| {
+        let mut logs = Logs::default();
+        logs.boots("namenode", "nn1", 1, 0).log("namenode", "nn1", 10, &becomes("active"));
+        logs.boots("namenode", "nn2", 2, 0).log("namenode", "nn2", 10, &becomes("standby"));
+        logs.log("namenode", "nn1", stands_down, &becomes("standby"));
+        logs.log("namenode", "nn2", 3600, &becomes("active"));
+        logs.log("namenode", "nn1", 7200, "INFO a.B: idle");
+        logs
+    };
+    story(3599).assert_quiet();
+    assert_eq!(culprit(&story(3650).incident()), "namenode nn1");
+    // The active one of another name service goes on as it was.
+    story(7000).assert_quiet();
+}

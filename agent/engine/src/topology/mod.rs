@@ -89,7 +89,8 @@ impl<'a> Topology<'a> {
     /// The member of an ensemble that had last won an election before `time`.
     pub fn leader(&self, role: Daemon, time: Time) -> Option<Process<'_>> {
         let members = self.instances.all.iter().enumerate().filter(|(_, it)| it.role == role);
-        let wins = members.flat_map(|(at, it)| it.of_kind(FactKind::Leads).map(move |won| (won.time, at)));
+        let wins =
+            members.flat_map(|(at, it)| it.of_kind(FactKind::Leads).map(move |won| (won.time, at)));
         let (won, leader) = wins.filter(|(won, _)| *won < time).max()?;
         // It may since have lost to one whose log was not given.
         let mut joined = self.instances.all[leader].of_kind(FactKind::Follows);

@@ -19,7 +19,7 @@ pub async fn send(pagerduty: &PagerDuty, message: &Message) -> Outcome {
         let (url, key) = (pagerduty.url()?, crate::text::read_secret(file)?);
         for mut event in events(message) {
             event["routing_key"] = key.clone().into();
-            let request = web::post(&url, pagerduty.ca_file.as_deref(), None)?;
+            let request = web::post(Channel::PagerDuty, &url, pagerduty.ca_file.as_deref(), None)?;
             web::exchange(&url, request.json(&event)).await?;
         }
         Ok(())

@@ -26,7 +26,7 @@ const BRIEF_ALERT_LIFE: Duration = Duration::from_secs(6 * 60);
 pub async fn send_hook(channel: Channel, hook: &Webhook, id: &str, body: &Value) -> Outcome {
     let attempt = async {
         let url = &hook.read_url()?;
-        let request = post(url, hook.ca_file.as_deref(), hook.token_file.as_deref())?;
+        let request = post(channel, url, hook.ca_file.as_deref(), hook.token_file.as_deref())?;
         exchange(url, request.json(body).header("Idempotency-Key", id)).await
     };
     outcome(channel, attempt.await)
@@ -61,8 +61,9 @@ pub async fn send_alertmanager(alertmanager: &Alertmanager, message: &Message) -
         let mut url = Url(base.clone());
         let prefix = base.path().trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         url.0.set_path(&format!("{prefix}/api/v2/alerts"));
-        let request =
-            post(&url, alertmanager.ca_file.as_deref(), alertmanager.token_file.as_deref());
+        let (ca_file, token) =
+            (alertmanager.ca_file.as_deref(), alertmanager.token_file.as_deref());
+        let request = post(Channel::Alertmanager, &url, ca_file, token);
         let request = request.map(|request| request.json(&alerts));
         async move { exchange(&url, request?).await }
     });
@@ -111,11 +112,16 @@ pub async fn ping(url: &Url) -> Result<(), String> {
 }
 
 pub fn post(
+    channel: Channel,
     url: &Url,
     ca_file: Option<&Path>,
     token: Option<&Path>,
 ) -> anyhow::Result<RequestBuilder> {
-    let request = crate::net::http_client(ca_file, TIMEOUT)?.post(url.0.clone());
+    let client = match channel {
+        Channel::Slack | Channel::Teams | Channel::PagerDuty => crate::net::internet_client,
+        _ => crate::net::http_client,
+    };
+    let request = client(ca_file, TIMEOUT)?.post(url.0.clone());
     Ok(match token {
         Some(path) => request.bearer_auth(crate::text::read_secret(path)?),
         None => request,

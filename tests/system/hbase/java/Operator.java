@@ -42,6 +42,8 @@ public class Operator extends Driver {
   private Object perform(String[] a) throws Exception {
     switch (a[0]) {
       case "start-load": startLoad(); break;
+      case "load": load.start(connection, TableName.valueOf(a[1]), number(a[2])); break;
+      case "requests": return requests();
       case "seen": return load.takeSummary();
       case "meanwhile": meanwhile(Arrays.copyOfRange(a, 1, a.length)); break;
       case "check": check(number(a[1]), number(a[2])); break;
@@ -69,6 +71,15 @@ public class Operator extends Driver {
   private void startLoad() throws Exception {
     super.run(("create orders " + REGIONS + " SPLIT_ENABLED=false MEMSTORE_FLUSHSIZE=524288 d:REPLICATION_SCOPE=1").split(" "));
     load.start(connection, ORDERS, REGIONS);
+  }
+
+  /** What each server's regions have been asked since they opened, in the order of the servers' names. */
+  private String requests() throws IOException {
+    StringJoiner counts = new StringJoiner(" ");
+    for (ServerName server : new TreeSet<>(admin.getRegionServers())) {
+      counts.add("" + admin.getRegionMetrics(server).stream().mapToLong(RegionMetrics::getRequestCount).sum());
+    }
+    return counts.toString();
   }
 
   /** Does not wait for the command. If it fails, that counts as an error that the client saw. */

@@ -11,6 +11,7 @@ class SteadyLoad {
   private final Map<String, Integer> errors = new TreeMap<>();
   private long requests;
   private long longestWait;
+  private long firstFailure;
 
   /** One thread a region, so that a region that is away does not spare the others. */
   void start(Connection connection, TableName name, int regions) {
@@ -45,6 +46,7 @@ class SteadyLoad {
   }
 
   synchronized void failed(Throwable error) {
+    if (errors.isEmpty()) firstFailure = System.currentTimeMillis();
     while (error.getCause() != null) error = error.getCause();
     errors.merge(error.getClass().getSimpleName(), 1, Integer::sum);
   }
@@ -53,8 +55,9 @@ class SteadyLoad {
   synchronized String takeSummary() {
     waitingSince.values().forEach(since -> longestWait = Math.max(longestWait, System.nanoTime() - since));
     String summary = new Gson().toJson(
-        Map.of("requests", requests, "longest_wait_ms", longestWait / 1_000_000, "errors", errors));
-    requests = longestWait = 0;
+        Map.of("requests", requests, "longest_wait_ms", longestWait / 1_000_000, "errors", errors,
+            "first_failure_ms", firstFailure));
+    requests = longestWait = firstFailure = 0;
     errors.clear();
     return summary;
   }

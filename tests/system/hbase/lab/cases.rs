@@ -1,6 +1,6 @@
 //! Every kind of fault, the victims that it fits, and whether it calls for an alert.
 
-use super::faults::{hbase, jobs, network, planned, process, storage};
+use super::faults::{hbase, jobs, network, planned, process, slow, storage};
 use super::role::*;
 use super::shape::Shape;
 use super::trial::Trial;
@@ -119,6 +119,14 @@ const ON_FULL_SHAPE: &[Kind] = &[
     ("failover", planned::failover, HDFS, Never),
 ];
 
+/// These take minutes each, and no seed draws them.
+const BY_NAME_ONLY: &[Kind] = &[
+    ("slow-leak", slow::slow_leak, SERVER, Must),
+    ("filling-disks", slow::filling_disks, &[Any(DATANODE)], Must),
+    ("compaction-backlog", slow::compaction_backlog, SERVER, Must),
+    ("demo", slow::demo, &[Any(DATANODE)], Must),
+];
+
 /// A kind of fault on one kind of victim.
 #[derive(Clone)]
 pub struct Case {
@@ -131,7 +139,10 @@ pub struct Case {
 }
 
 pub fn all(shape: Shape) -> Vec<Case> {
-    let kinds = ON_ANY_SHAPE.iter().chain(ON_FULL_SHAPE.iter().filter(|_| shape == Shape::Full));
+    of(shape, ON_ANY_SHAPE.iter().chain(ON_FULL_SHAPE.iter().filter(|_| shape == Shape::Full)))
+}
+
+fn of(shape: Shape, kinds: impl Iterator<Item = &'static Kind>) -> Vec<Case> {
     let mut cases = Vec::new();
     for &(kind, inject, victims, alert) in kinds {
         for &victim in victims {
@@ -155,7 +166,7 @@ pub fn all(shape: Shape) -> Vec<Case> {
 }
 
 pub fn named(shape: Shape, name: &str) -> Case {
-    let cases = all(shape);
+    let cases = [all(shape), of(shape, BY_NAME_ONLY.iter())].concat();
     let names: Vec<_> = cases.iter().map(|case| &case.name).collect();
     let case = cases.iter().find(|case| case.name == name);
     case.unwrap_or_else(|| panic!("no case {name} among {names:#?}")).clone()

@@ -19,6 +19,8 @@ use crate::hbase::site::host_name;
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(15);
 const GRACE: Duration = Duration::from_secs(15);
+/// With only a URL, a daemon whose loss does no harm at once is given two minutes.
+const GRACE_WHILE_DOWN: Duration = Duration::from_secs(100);
 const ASK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Observer {
@@ -69,8 +71,8 @@ impl Observer {
     }
 
     /// Gives an agent that has listed no incident yet some more time.
-    pub fn wait_for_incident(&self) {
-        let deadline = Instant::now() + GRACE;
+    pub fn wait_for_incident(&self, is_a_daemon_down: bool) {
+        let deadline = Instant::now() + if is_a_daemon_down { GRACE_WHILE_DOWN } else { GRACE };
         let is_waiting = || self.agents.iter().any(|it| !it.first_incident.thread.is_finished());
         while is_waiting() && Instant::now() < deadline {
             std::thread::sleep(ASK_EVERY);

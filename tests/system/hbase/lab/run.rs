@@ -65,7 +65,7 @@ impl Run {
         let folder = new_folder(recordings, trial.shape(), case);
         pack(trial.site(), "logs", &folder.join("logs.tar.gz"));
         if case.alert == Alert::Must {
-            observer.wait_for_incident();
+            observer.wait_for_incident(!truth.down.is_empty());
         }
         let observed = observer.finish(trial.site());
         pack(trial.site(), "jmx", &folder.join("jmx.tar.xz"));

@@ -7,7 +7,7 @@ use crate::balance::{Assessment, Group, Settings};
 use crate::cluster::Cluster;
 use crate::protocol::PlanOptions;
 use crate::report::Verdict::{self, Balanced, Hold, MoveRegions, RunBalancer, Unknown};
-use crate::report::{Health, Incident, IncidentState};
+use crate::report::{Culprit, Health, Incident, IncidentState};
 
 fn sim(counts: &[usize]) -> Simulation {
     Simulation::new(Dialect::V2, counts)
@@ -327,4 +327,41 @@ fn a_cluster_over_capacity_is_said_to_be() {
         ((Balanced, 0), "over-capacity")
     );
     assert_says(&found, "120.0% full");
+}
+
+#[test]
+fn the_victim_of_a_datanode_is_neither_sick_nor_overloaded() {
+    let sim = sim(&[30, 30, 0]);
+    let culprit = Some(Culprit { role: "datanode".into(), host: Some("db3".into()) });
+    let of = |host, family| Incident {
+        culprit: culprit.clone(),
+        ..incident(&sim.server(host), family, sim.now)
+    };
+    let found =
+        sim.assess_with(&[of("db3", "hdfs"), of("db1", "write-pressure")], &Settings::default());
+    assert_eq!(decision(&found), (RunBalancer, 20));
+    assert!(found.servers.iter().all(|server| server.health == Health::Healthy));
+}
+
+#[test]
+fn a_cluster_with_only_its_system_regions_is_balanced() {
+    let mut sim = sim(&[0, 0, 0]);
+    let first = sim.server("db1");
+    sim.create("hbase:namespace", 1, &first);
+    sim.open("hbase:meta,,1.1588230740", &first);
+    let found = sim.assess();
+    assert_eq!((decision(&found), found.servers[0].regions), ((Balanced, 0), 2));
+}
+
+#[test]
+fn the_verdict_holds_steady_while_a_script_moves_one_region_after_another() {
+    let mut sim = sim(&[20, 0]);
+    let second = sim.server("db2");
+    for region in &sim.regions_on(&sim.server("db1"))[..5] {
+        sim.close(region);
+        sim.state(region, "CLOSED", "OPENING", &second);
+        assert_eq!(sim.assess().balance.verdict, RunBalancer);
+        sim.open(region, &second);
+        assert_eq!(sim.assess().balance.verdict, RunBalancer);
+    }
 }

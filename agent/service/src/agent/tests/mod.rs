@@ -25,10 +25,14 @@ fn start_at(folder: &Path, store: &str, time: Arc<Mutex<Time>>) -> Handle {
 fn expiry(host: &str, time: Time) -> Vec<Event> {
     let stamp = time.format(&TimeZone::UTC, "%F %T");
     let line = format!("{stamp},000 INFO a.B: Scanner 1 lease expired {}\n", "on and ".repeat(40));
+    read(host, time, &line)
+}
+
+fn read(host: &str, time: Time, text: &str) -> Vec<Event> {
     let options = ReadOptions { zone: TimeZone::UTC, now: time, host: Some(host.into()) };
     let (mut reader, mut events) =
         (Reader::new(Catalogue::builtin(), host.as_ref(), options), Vec::new());
-    reader.read(line.as_bytes(), End::Final, &mut events);
+    reader.read(text.as_bytes(), End::Final, &mut events);
     events
 }
 
@@ -108,6 +112,25 @@ fn a_store_over_its_size_forgets_the_oldest_first() {
     let (full, findings): (Vec<_>, Vec<_>) = report.findings.iter().cloned().partition(is_full);
     assert_eq!((full.len(), servers(&Report { findings, ..Report::default() })), (1, vec!["new"]));
     assert!(folder.path().join("regionwatch.db").metadata().unwrap().len() < 1 << 20);
+}
+
+#[test]
+fn regions_that_outgrow_the_store_push_out_no_finding() {
+    let (folder, now) = (tempfile::tempdir().unwrap(), crate::now());
+    let agent = start_at(folder.path(), "max_size_mib = 1", Arc::new(Mutex::new(now)));
+    let stamp = (now - 2 * DAY).format(&TimeZone::UTC, "%F %T,000");
+    let opened = String::from_iter((0..20_000).map(|region| {
+        let state = "regionState=OPEN, openSeqNum=2, regionLocation=rs1,16020,1700000000000";
+        format!("{stamp} INFO a.B: pid=1 updating hbase:meta row={region:032x}, {state}\n")
+    }));
+    agent
+        .sink()
+        .send(Input::History([expiry("rs1", now - DAY), read("m1", now, &opened)].concat()));
+    commit(&agent);
+    agent.stop().unwrap();
+    let report = agent.report();
+    assert_eq!(report.servers[0].regions, 20_000);
+    assert!(report.findings.iter().any(|it| it.family == "scanner-lease"));
 }
 
 #[test]

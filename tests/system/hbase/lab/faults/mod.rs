@@ -6,4 +6,5 @@ pub mod jobs;
 pub mod network;
 pub mod planned;
 pub mod process;
+pub mod slow;
 pub mod storage;

@@ -70,14 +70,19 @@ pub fn starve(trial: &mut Trial, victim: Daemon) {
 
 pub fn exhaust_heap(trial: &mut Trial, victim: Daemon) {
     trial.begin(format!("a leak fills the heap of the {victim}"), vec![victim.into()]);
-    let pid = trial.daemons().pid(victim).unwrap().to_string();
-    let mut jcmd = Command::new(jars::java_home().join("bin/jcmd"));
-    jcmd.args([&pid, "JVMTI.agent_load"]).arg(&trial.site().software.leak_agent);
-    let answer = output_of(&mut jcmd);
-    assert!(answer.contains("return code: 0"), "{answer}");
+    leak(trial, victim, 20);
     sleep(Duration::from_secs(10));
     trial.wait_long();
     trial.afterwards(move |daemons| daemons.kill(victim));
+}
+
+/// Takes a five-hundredth of its heap every `step_ms`.
+pub fn leak(trial: &mut Trial, victim: Daemon, step_ms: u32) {
+    let pid = trial.daemons().pid(victim).unwrap().to_string();
+    let mut jcmd = Command::new(jars::java_home().join("bin/jcmd"));
+    jcmd.args([&pid, "JVMTI.agent_load"]).arg(&trial.site().software.leak_agent);
+    let answer = output_of(jcmd.arg(step_ms.to_string()));
+    assert!(answer.contains("return code: 0"), "{answer}");
 }
 
 pub fn few_descriptors(trial: &mut Trial, victim: Daemon) {
