@@ -11,6 +11,6 @@ trap 'screen kill-server; rm -r "$work"' EXIT
 
 screen new-session -d -x 160 -y 44 \
   env -u NO_COLOR LC_ALL=C.UTF-8 TZ=UTC target/debug/regionwatch watch --demo
-sleep 30
+sleep 42
 screen capture-pane -e -N -p | target/debug/examples/screen_to_svg |
   rsvg-convert -z 1.5 -o docs/dashboard.png

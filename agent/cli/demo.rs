@@ -12,14 +12,14 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use regionwatch_patterns::Time;
 
-static RECORDING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo.tar.gz"));
+static RECORDING: &[u8] = include_bytes!("../../tests/recordings/demo.tar.gz");
 
-const STAMP: &str = "%Y-%m-%dT%H:%M:%S,%3f";
+const STAMP: &str = "%Y-%m-%d %H:%M:%S,%3f";
 const STAMP_LENGTH: usize = "2000-01-01T00:00:00,000".len();
 /// This part of the recording is the cluster starting, and is there before the screen is.
-const START_UP: f64 = 0.25;
+const START_UP: f64 = 0.2;
 /// The rest takes this long to watch.
-const PLAYS_FOR: Duration = Duration::from_secs(24);
+const PLAYS_FOR: Duration = Duration::from_secs(36);
 
 /// Runs fast from the start of the replay, and meets the real clock at its end.
 #[derive(Clone, Copy)]
@@ -54,13 +54,19 @@ impl Replay {
     pub fn new(folder: &Path, zone: &TimeZone) -> io::Result<Replay> {
         let (mut files, mut lines) = (Vec::new(), Vec::new());
         let mut archive = tar::Archive::new(GzDecoder::new(RECORDING));
-        for (file, recorded) in archive.entries()?.enumerate() {
+        for recorded in archive.entries()? {
             let recorded = recorded?;
-            let path = folder.join(recorded.path()?);
+            let (name, file) = (recorded.path()?.into_owned(), files.len());
+            // An `.out` file has no times to play it by.
+            if name.extension().is_none_or(|ending| ending != "log") {
+                continue;
+            }
+            let path = folder.join(name.file_name().unwrap_or_default());
             files.push(OpenOptions::new().create_new(true).append(true).open(path)?);
             let text = io::read_to_string(recorded)?;
             let mut time = text.lines().find_map(stamp_of);
-            for line in text.lines() {
+            // The start script dates its lines in a form of its own, which would stay in the past.
+            for line in text.lines().filter(|line| !line.contains(" UTC 2")) {
                 // Threads write slightly out of order, and a file must keep its own.
                 time = time.max(stamp_of(line));
                 lines.extend(time.map(|time| Line { time, file, text: line.to_owned() }));

@@ -79,7 +79,11 @@ pub fn warnings() -> Result<String> {
     wait_for(&watcher, SECOND, knows_the_past)?;
     sleep(5 * SECOND);
     let (rate, cpu) = under(&watcher, PAUSE, 30)?;
-    Ok(format!("{:.1} kB/s written, {:.1?} of CPU a line", rate / 1e3, cpu / 30))
+    let before = watcher.cpu()?;
+    sleep(30 * SECOND);
+    let idle = watcher.cpu()?.saturating_sub(before);
+    let (rate, cpu, idle) = (rate / 1e3, cpu / 30, idle / 30);
+    Ok(format!("{rate:.1} kB/s written; {cpu:.1?} of CPU a second, and {idle:.1?} with no line"))
 }
 
 /// A master's log in which all servers start `rounds` times, and open a thousand regions each.

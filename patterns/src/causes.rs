@@ -69,6 +69,8 @@ pub enum Join {
     Host,
     /// The cause names the effect's host as the other end.
     Victim,
+    /// They name the same other end.
+    Target,
     Job,
     /// Nothing: the victim's log names nobody.
     Cluster,

@@ -74,9 +74,17 @@ pub struct Event {
 }
 
 impl Event {
+    /// None for a fact.
+    pub fn severity(&self) -> Option<Severity> {
+        match self.kind {
+            EventKind::Finding(severity) => Some(severity),
+            EventKind::Fact(_) => None,
+        }
+    }
+
     /// Whether it is a finding, other than an unknown warning, of which healthy logs are full.
     pub fn is_notable(&self) -> bool {
-        self.is_recognised() || matches!(self.kind, EventKind::Finding(it) if it > Severity::Info)
+        self.is_recognised() || self.severity() > Some(Severity::Info)
     }
 
     /// Whether it is a finding that a signature knows.

@@ -3,13 +3,14 @@
 use std::hash::BuildHasher;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::{Event, EventKind, FactKind};
+use crate::{Event, EventKind, FactKind, template};
 
 /// One event never stands for records further apart than this.
 const SPAN: Duration = Duration::from_secs(10);
-/// Past this many events of one rule in a batch, only the server and the template still keeps them apart.
+/// Past this many events of one rule in a batch, only the server and the template still keep
+/// them apart. Past as many templates, new ones are told apart only by logger and exception.
 const MAX_DISTINCT: usize = 200;
 
 /// Counts stay exact. Each folded event keeps the text of its first record, or of its worst.
@@ -26,10 +27,12 @@ struct Folded {
     latest: HashMap<u64, usize>,
     /// How many events there are with each hash of a rule.
     distinct: HashMap<u64, usize>,
+    /// The hashes of the first templates.
+    shapes: HashSet<u64>,
 }
 
 impl Folded {
-    fn add(&mut self, event: Event) {
+    fn add(&mut self, mut event: Event) {
         match event.kind {
             // It has done its work, by keeping its record from being an unknown one.
             EventKind::Fact(FactKind::Harmless) => return,
@@ -39,6 +42,14 @@ impl Folded {
         let rule = self.distinct.hasher().hash_one(&event.rule);
         let distinct = self.distinct.entry(rule).or_default();
         let is_crowded = *distinct >= MAX_DISTINCT;
+        if let Some(shape) = event.fields.get("shape") {
+            let hash = self.shapes.hasher().hash_one(shape);
+            if self.shapes.len() < MAX_DISTINCT {
+                self.shapes.insert(hash);
+            } else if !self.shapes.contains(&hash) {
+                event.fields.set("shape", template::without_words(shape));
+            }
+        }
         let names = identity(&event, is_crowded);
         let hash = self.latest.hasher().hash_one((rule, event.kind, &event.origin.stream, names));
         let is_like = |kept: &&mut Event| {

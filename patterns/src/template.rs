@@ -30,6 +30,13 @@ pub(crate) fn describe(excerpt: &str, fields: &mut Fields) -> Option<Severity> {
     Some(severity)
 }
 
+/// What a flood of templates shares, whose messages differ in words that look fixed.
+pub(crate) fn without_words(shape: &str) -> String {
+    let (message, cause) = shape.split_once(" | ").unwrap_or((shape, ""));
+    let logger = message.split_once(": ").map_or("", |(logger, _)| logger);
+    format!("{logger}: * | {}", cause.split(' ').next().unwrap_or_default())
+}
+
 /// The one `host:port` that the messages of `excerpt` name, if they name no other.
 pub(crate) fn only_address(excerpt: &str) -> Option<&str> {
     let later = excerpt.lines().skip(1).filter(|line| !line.trim_start().starts_with("at "));

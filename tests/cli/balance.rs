@@ -193,7 +193,7 @@ fn in_every_recording_logs_agree_with_hbases_own_listings() {
 fn recorded_jmx_pages_give_hbases_own_counts() {
     let ports = ["rs1", "rs2", "rs4"].map(|host| {
         let file =
-            std::fs::File::open(recordings().join(format!("demo/jmx/{host}.json.gz"))).unwrap();
+            std::fs::File::open(recordings().join(format!("pile-up/jmx/{host}.json.gz"))).unwrap();
         let mut text = String::new();
         flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
         let real_name = regex::Regex::new(&format!(r"{host}\.example\.com,\d+,\d+")).unwrap();
@@ -209,7 +209,7 @@ fn recorded_jmx_pages_give_hbases_own_counts() {
         counts.sort_unstable();
         counts
     };
-    let status = recordings().join("demo/status-detailed.txt");
+    let status = recordings().join("pile-up/status-detailed.txt");
     assert_eq!(
         sorted(&["balance", "--json", "--master", &master(true, &ports)]),
         sorted(&["balance", "--json", "--status", status.to_str().unwrap()])

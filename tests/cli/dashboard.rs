@@ -14,7 +14,7 @@ fn without_a_terminal_the_dashboard_points_to_what_needs_none() {
 #[test]
 fn without_a_terminal_the_demo_tells_how_it_ends() {
     let told = Sandbox::new().run(&["watch", "--demo"]).success();
-    for part in ["replay", "rs3 aborted", "rs1"] {
+    for part in ["replay", "DataNode on w1 ran out of disk space; all 3", "run-balancer"] {
         assert_contains(&told, part);
     }
 }

@@ -173,9 +173,9 @@ fn task_timeout() {
 }
 
 #[test]
-fn the_advice_changes_as_the_demo_goes_on() {
-    let at = |time: String| report_of(&["scan", &recorded("demo/logs"), "--until", &time]);
-    let (master, rs3) = (log_of("demo", "master1"), log_of("demo", "rs3"));
+fn the_advice_changes_as_regions_pile_up_and_a_server_fails() {
+    let at = |time: String| report_of(&["scan", &recorded("pile-up/logs"), "--until", &time]);
+    let (master, rs3) = (log_of("pile-up", "master1"), log_of("pile-up", "rs3"));
     let sends_to_rs3 = |r: &Report| r.balance.moves.iter().any(|step| host_of(&step.to) == "rs3");
 
     let even = at(time_of(&master, "running balancer", -12));
@@ -189,7 +189,7 @@ fn the_advice_changes_as_the_demo_goes_on() {
     assert_eq!(sick.balance.verdict, Verdict::MoveRegions, "{:?}", sick.balance.reasons);
     assert!(!sends_to_rs3(&sick));
 
-    assert!(!sends_to_rs3(&replay(expected::DEMO)));
+    assert!(!sends_to_rs3(&replay(expected::PILE_UP)));
 }
 
 #[test]

@@ -296,7 +296,7 @@ fn a_bundle_that_is_cut_short_gives_what_it_holds_and_says_so() {
 
 #[test]
 fn the_report_is_the_same_on_one_core_as_on_all() {
-    let recordings = ["demo", "pause", "reshaping", "rolling-restart"]
+    let recordings = ["pile-up", "pause", "reshaping", "rolling-restart"]
         .map(|name| format!("{}/tests/recordings/{name}", env!("CARGO_MANIFEST_DIR")));
     let scan =
         [&["scan", "--json", "--timezone", "UTC"][..], &recordings.each_ref().map(String::as_str)]

@@ -56,8 +56,8 @@ pub const TASK_TIMEOUT: Expected = Expected {
     verdicts: &[Verdict::Unknown],
     dead: &[],
 };
-pub const DEMO: Expected = Expected {
-    scenario: "demo",
+pub const PILE_UP: Expected = Expected {
+    scenario: "pile-up",
     fault: Some(Fault {
         host: Some("rs3"),
         causes: &["jvm-pause"],

@@ -151,8 +151,10 @@ fn logs_are_followed_through_a_filter_that_is_kept() {
 fn the_demo_tells_its_story_and_leaves_nothing_behind() {
     let sandbox = Sandbox::new();
     let terminal = Terminal::open(&sandbox, "tmux", &["watch", "--demo"]);
-    terminal.shows("REPLAY").shows("run the balancer").shows("rs3 aborted").shows("1 dead");
-    terminal.press(&["Enter", "Enter"]).shows("regionserver-rs3").shows("Enter fold");
+    terminal.shows("REPLAY").shows("ran out of disk space");
+    assert!(!terminal.screen().contains("aborted"), "the warning must come before the outage");
+    terminal.shows("aborted").shows("run the balancer");
+    terminal.press(&["Enter", "Enter"]).shows("Enter fold");
     terminal.press(&["q"]).expect_clean_exit();
     let left = fs::read_dir(sandbox.path("")).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(left.filter(|name| !name.to_string_lossy().starts_with("tmux")).count(), 0);

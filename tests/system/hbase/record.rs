@@ -81,9 +81,8 @@ impl Recording {
             if entry.path().is_dir() {
                 self.save_logs(&entry.path(), &name);
             } else if is_log.is_match(&name) && entry.metadata().unwrap().len() > 0 {
-                // The master's log is the bulk of a recording. The demo is played as plain text.
-                let pack =
-                    name.ends_with("master1.example.com.log") && !self.folder.ends_with("demo");
+                // The master's log is the bulk of a recording.
+                let pack = name.ends_with("master1.example.com.log");
                 let name = if pack { name + ".gz" } else { name };
                 self.save(&name, &String::from_utf8_lossy(&fs::read(entry.path()).unwrap()));
             }

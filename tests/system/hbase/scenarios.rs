@@ -265,12 +265,12 @@ fn task_timeout() {
     agent.wait_for(|report| expected.check(report));
 }
 
-/// The story that `watch --demo` tells. Its sleeps are the pace of the telling.
+/// Regions pile up on one server, and then another pauses until it aborts.
 #[test]
 #[ignore = "needs Java and Maven"]
-fn demo() {
+fn pile_up() {
     let servers = [("rs1", &[][..]), ("rs2", &[]), ("rs3", SHORT_SESSION), ("rs4", &[])];
-    let mut trial = Trial::start(expected::DEMO, &servers);
+    let mut trial = Trial::start(expected::PILE_UP, &servers);
     trial.client.ask("create orders 18 SPLIT_ENABLED=false MEMSTORE_FLUSHSIZE=1048576");
     trial.client.ask("create users 12");
     trial.client.place("orders", &["rs2", "rs3", "rs4", "rs2", "rs3", "rs4", "rs1"]);

@@ -88,6 +88,12 @@ fn explanation(outage: &Outage, notes: &[&Note], values: &Fields) -> String {
         Ground::Daemons(count) => Some(format!("{count} daemons on {culprit} show it at once, so the fault is the host's.")),
         Ground::CutOff(_) => Some(format!("Every call that went unanswered was to or from {culprit}, so the fault is its network's.")),
     });
+    let alike =
+        outage.members.iter().filter(|it| it.fails_like(root) && !it.process.is(&root.process));
+    let alike = distinct(alike.map(|it| who(&it.process, context)));
+    if !alike.is_empty() {
+        parts.push(format!("The same happened to {}.", crate::words::list(alike)));
+    }
     let mut told = BTreeSet::from([root.family()]);
     let grave =
         outage.members.iter().filter(|it| it.group.severity > Severity::Info || it.alarming);
@@ -141,7 +147,8 @@ fn alternatives(outage: &Outage) -> Vec<Alternative> {
     let (context, root, culprit) = (outage.context, outage.root, &outage.blame.process);
     let mut readings = Vec::new();
     let said = |it: &Symptom| format!("{} {}", who(&it.process, context), it.title(context));
-    for other in outage.ranking.roots.iter().filter(|it| it.alarming && !it.is_vague()) {
+    let is_rival = |it: &&&Symptom| it.alarming && !it.is_vague() && !it.fails_like(root);
+    for other in outage.ranking.roots.iter().filter(is_rival) {
         let process = other.callees.first().map_or(&other.process, |callee| &callee.process);
         readings.push((
             process.clone(),

@@ -43,6 +43,7 @@ pub fn tie(cause: &Symptom, effect: &Symptom, link: &Link) -> Option<(Join, bool
         Join::Host => cause.process.shares_machine(&effect.process),
         Join::Peer => effect.names(&cause.process) && !cause.process.is(&effect.process),
         Join::Victim => cause.names(&effect.process),
+        Join::Target => cause.peers.iter().any(|peer| effect.names(peer)),
         Join::Attempt => !cause.group.attempts.is_disjoint(&effect.group.attempts),
         Join::Job => !cause.jobs.is_disjoint(&effect.jobs),
         Join::Region => shares_region(cause, effect),

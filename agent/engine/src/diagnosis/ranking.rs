@@ -89,7 +89,14 @@ impl<'s, 'a> Ranking<'s, 'a> {
                 (reach.has_other_effects && !root.has(Trait::Departure), reach.victims.len());
             (Reverse((reach.worst, explains.0, is_telling, explains.1)), *at)
         });
-        let first = upstream(&symptoms[roots[0]], set, symptoms, context);
+        // Where several daemons have one fault, the outage began with the first of them.
+        let best = &symptoms[roots[0]];
+        let is_alike = |at: &usize| {
+            let other = &symptoms[*at];
+            other.alarming && other.fails_like(best)
+        };
+        let earliest = roots.iter().copied().filter(is_alike).min().unwrap_or(roots[0]);
+        let first = upstream(&symptoms[earliest], set, symptoms, context);
 
         // Several threads report one pause: the most telling of them speaks for it.
         let is_twin =

@@ -284,16 +284,12 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
             && is_unanswered(other)
             && (one.process.shares_machine(&other.process) || other.names(&one.process.host()))
     };
-    // HBase does without one of these, so its victims are those of all that have the same fault.
-    let are_alike_beneath = a.process.role == b.process.role
-        && a.process.role.is_server()
-        && !a.process.is_hbase()
-        && !a.is_vague();
+
     let same_error = (a.alarming || a.is_unknown())
         && a.signature.id == b.signature.id
         && a.exception.is_some()
         && a.callees.is_empty()
-        && (are_alike_beneath
+        && (a.fails_like(b)
             || a.exception.map(exception_template) == b.exception.map(exception_template));
     gap <= GROUP_GAP && (same_callee || same_error)
         || gap <= 2 * CLOCK_SLACK && (is_cut_off(a, b) || is_cut_off(b, a))

@@ -210,6 +210,19 @@ impl<'a> Symptom<'a> {
         self.has(Trait::Fatal) && self.has(Trait::HostWide)
     }
 
+    /// Whether the two are one fault in two daemons beneath HBase. HBase does without one of those,
+    /// so its victims are the victims of both.
+    pub fn fails_like(&self, other: &Symptom) -> bool {
+        let role = self.process.role;
+        self.signature.id == other.signature.id
+            && role == other.process.role
+            && role.is_server()
+            && !self.process.is_hbase()
+            && !self.is_vague()
+            && self.exception.is_some()
+            && self.callees.is_empty()
+    }
+
     /// Whether its first or its most telling record is one of `other`'s.
     pub fn is_in_record_of(&self, other: &Symptom) -> bool {
         let Some(first) = self.group.lines.first().filter(|_| self.file == other.file) else {

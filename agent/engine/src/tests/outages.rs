@@ -341,3 +341,24 @@ fn an_abort_is_not_the_cause_of_what_its_server_said_of_a_region_before() {
     logs.aborts("rs1", 1009, &format!("Replay of WAL required\n{dropped}\nCaused by: {refusal}"));
     assert_eq!(logs.incident().root_cause, "hdfs");
 }
+
+#[test]
+fn datanodes_that_fill_one_after_another_are_one_outage_that_began_with_the_first() {
+    let mut logs = Logs::default();
+    let full = [
+        "org.apache.hadoop.util.DiskChecker$DiskOutOfSpaceException: Out of space: The volume with the most available space (=0 B) is less than the block size (=8388608 B).",
+        "java.io.IOException: No space left on device",
+    ];
+    for (number, host) in (0..).zip(["dn1", "dn2"]) {
+        let record = format!("ERROR a.DataNode: Could not write\n{}", full[number as usize]);
+        logs.boots("datanode", host, number + 1, 0).log(
+            "datanode",
+            host,
+            900 + 40 * i64::from(number),
+            &record,
+        );
+    }
+    let incident = logs.incident();
+    assert_eq!(culprit(&incident), "datanode dn1");
+    assert_says(&incident, "The same happened to DataNode on dn2");
+}

@@ -155,3 +155,17 @@ fn an_active_namenode_that_is_replaced_without_standing_down_is_an_incident() {
     // The active one of another name service goes on as it was.
     story(7000).assert_quiet();
 }
+
+#[test]
+fn a_flood_of_errors_that_all_differ_in_a_word_is_one_incident() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0);
+    for number in 0..900u32 {
+        let word = String::from_iter(number.to_string().bytes().map(|it| char::from(it + 49)));
+        let error = format!(
+            "ERROR [a] audit.Exporter: Tenant {word} has no sink\norg.example.SinkException: {word}"
+        );
+        logs.rs("rs1", 3600 + i64::from(number / 100), &error);
+    }
+    assert!(reason(&logs.incident()).contains("has no sink"));
+}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use regionwatch_engine::Engine;
 use regionwatch_engine::balance::Capacity;
+use regionwatch_patterns::Severity;
 
 use super::throttle::Throttle;
 use crate::config::Setup;
@@ -32,6 +33,20 @@ impl Diagnosis {
         settings.balance.capacity = Some(rules);
         self.engine.reconfigure(self.engine.catalogue().clone(), settings);
         self.next_report.within(Duration::ZERO);
+    }
+
+    /// Asks for a report after news, of which `worst` is the gravest finding.
+    pub fn has_learned(&mut self, worst: Option<Severity>) {
+        self.next_report.within(match worst {
+            Some(Severity::Info) => self.mild_wait(),
+            Some(_) => Duration::ZERO,
+            None => SECOND / 4,
+        });
+    }
+
+    /// A large cluster logs something mild all the time, and one more such record seldom changes a report.
+    pub fn mild_wait(&self) -> Duration {
+        (self.took * 1000).saturating_sub(SECOND).min(3 * SECOND)
     }
 
     /// Spends at most a tenth of a core when busy, and a two-thousandth when nothing happens.

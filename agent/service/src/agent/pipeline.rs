@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use regionwatch_engine::Engine;
 use regionwatch_engine::protocol::{Request, Response};
 use regionwatch_engine::report::{Acknowledgement, Report};
+use regionwatch_patterns::{Event, Severity};
 use sd_notify::NotifyState;
 
 use super::alerting::Alerting;
@@ -235,8 +236,12 @@ impl Pipeline {
     fn learn(&mut self, input: Input) {
         let (now, engine) = (self.options.now(), &mut self.diagnosis.engine);
         self.member.pass_on(&input, self.alerting.outbox.alerter.expects_history(), now);
-        let has_findings = matches!(&input, Input::Events(events) | Input::History(events)
-            if events.iter().any(|event| event.is_notable()));
+        let worst = match &input {
+            Input::Events(events) | Input::History(events) => {
+                events.iter().filter(|it| it.is_notable()).filter_map(Event::severity).max()
+            }
+            _ => None,
+        };
         match input {
             Input::Events(events) => {
                 events.into_iter().for_each(|event| engine.observe_arriving(event, now));
@@ -258,12 +263,11 @@ impl Pipeline {
             }
             Input::Together(inputs) => inputs.into_iter().for_each(|input| self.learn(input)),
         }
-        self.diagnosis.next_report.within(if has_findings { Duration::ZERO } else { SECOND / 4 });
-        self.storage.next_commit.within(if has_findings {
-            Duration::ZERO
-        } else {
-            self.storage.quiet_wait
-        });
+        self.diagnosis.has_learned(worst);
+        // An alert is committed at once, whatever led to it.
+        let is_grave = worst > Some(Severity::Info);
+        let wait = if is_grave { Duration::ZERO } else { self.storage.quiet_wait };
+        self.storage.next_commit.within(wait);
     }
 
     fn collect(&mut self, update: Update) {
@@ -340,7 +344,7 @@ impl Pipeline {
             self.learn(Input::Conditions { source: "agent".into(), conditions });
         }
         if self.logs.tailer.changes(false).next().is_some() {
-            self.diagnosis.next_report.within(SECOND);
+            self.diagnosis.next_report.within(SECOND.max(self.diagnosis.mild_wait()));
             self.storage.next_commit.within(self.storage.quiet_wait);
         }
         self.logs.watch_folders();

@@ -72,10 +72,15 @@ pub fn demo(trial: &mut Trial, first: Daemon) {
     fill(trial, first.host, 0);
     trial.ask("meanwhile roll-wals");
     sleep(4 * STEP);
-    WORKERS.iter().filter(|host| **host != first.host).for_each(|host| fill(trial, host, 0));
+    // Less than a block is left. With none at all, HDFS could not close the open WALs afterwards.
+    let nearly = r#"left=$(df --output=avail -k "$DATA" | tail -1)
+        fallocate --length $((left - 6000))K "$DATA/filler""#;
+    for host in WORKERS.into_iter().filter(|host| *host != first.host) {
+        trial.network().sh(host, nearly);
+    }
     trial.ask("meanwhile roll-wals");
     let servers = trial.shape().with_role(REGIONSERVER);
-    servers.iter().for_each(|server| _ = trial.daemons().exits_within(*server, 6 * STEP));
+    servers.iter().for_each(|server| _ = trial.daemons().exits_within(*server, 3 * STEP));
     sleep(STEP);
     WORKERS.iter().for_each(|host| empty(trial, host));
     sleep(STEP);
@@ -83,7 +88,7 @@ pub fn demo(trial: &mut Trial, first: Daemon) {
     let is_first = |it: &Daemon| !servers[1..].contains(it);
     let (first, others): (Vec<_>, Vec<_>) = trial.daemons().down().into_iter().partition(is_first);
     first.into_iter().for_each(|daemon| trial.daemons().start(daemon, Flaw::default()));
-    sleep(5 * STEP);
+    sleep(3 * STEP);
     others.into_iter().for_each(|daemon| trial.daemons().start_and_wait(daemon));
     trial.end();
     trial.is_spoiled = true;
