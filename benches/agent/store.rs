@@ -14,6 +14,8 @@ use tempfile::TempDir;
 use crate::watcher::{MINUTE, Tool, Watcher, binary, log_name, share, with_logs_folder};
 
 const SECOND: Duration = Duration::from_secs(1);
+/// Seconds in which even the mildest news is committed twice.
+const TWO_COMMITS: u32 = 130;
 const SERVERS: usize = 200;
 const PAST_WARNINGS: u32 = 45;
 const ALONE: &str = "host.enabled = false";
@@ -78,11 +80,11 @@ pub fn warnings() -> Result<String> {
     let watcher = start(with_a_past()?)?;
     wait_for(&watcher, SECOND, knows_the_past)?;
     sleep(5 * SECOND);
-    let (rate, cpu) = under(&watcher, PAUSE, 30)?;
+    let (rate, cpu) = under(&watcher, PAUSE, TWO_COMMITS)?;
     let before = watcher.cpu()?;
     sleep(30 * SECOND);
     let idle = watcher.cpu()?.saturating_sub(before);
-    let (rate, cpu, idle) = (rate / 1e3, cpu / 30, idle / 30);
+    let (rate, cpu, idle) = (rate / 1e3, cpu / TWO_COMMITS, idle / 30);
     Ok(format!("{rate:.1} kB/s written; {cpu:.1?} of CPU a second, and {idle:.1?} with no line"))
 }
 
@@ -104,7 +106,7 @@ fn write_placement(folder: &Path, regions: usize, rounds: u32) -> Result<()> {
 
 pub fn regions() -> Result<String> {
     let mut lines = Vec::new();
-    for (regions, rounds, seconds) in [(200_000, 1, 60), (100_000, 4, 30), (1_000_000, 1, 10)] {
+    for (regions, rounds, seconds) in [(200_000, 1, TWO_COMMITS), (100_000, 4, 30), (1_000_000, 1, 10)] {
         let folder = with_logs_folder()?;
         write_placement(folder.path(), regions, rounds)?;
         let watcher = start(folder)?;

@@ -34,12 +34,18 @@ macro_rules! runs {
 runs! {
     right: [
         blocked_task_regionserver,
+        exhaust_heap_active_namenode,
+        exhaust_heap_journalnode,
         failover_active_namenode,
+        few_descriptors_active_zookeeper,
         freeze_active_master,
         freeze_active_namenode,
         freeze_active_zookeeper,
         freeze_journalnode,
+        freeze_nodemanager,
         freeze_regionserver,
+        freeze_standby_namenode,
+        full_disk_journalnode,
         healthy_job_resourcemanager,
         hung_task_resourcemanager,
         kill_active_master,
@@ -54,10 +60,15 @@ runs! {
         kill_resourcemanager,
         kill_standby_master,
         lose_host_active_namenode,
+        lose_host_active_zookeeper,
         lose_majority_journalnode,
         old_kill_datanode,
         old_kill_regionserver,
         old_safe_mode_namenode,
+        packet_loss_active_zookeeper,
+        partition_active_master,
+        partition_active_zookeeper,
+        read_only_disk_active_namenode,
         restart_active_master,
         restart_active_zookeeper,
         rolling_restart_journalnode,
@@ -65,28 +76,39 @@ runs! {
         small_absent_peer_regionserver,
         small_bad_setting_regionserver,
         small_corrupt_hfile_block_regionserver,
+        small_corrupt_wal_block_regionserver,
         small_decommission_datanode,
         small_delay_regionserver,
         small_delete_hfile_block_regionserver,
+        small_delete_wal_block_regionserver,
         small_exhaust_heap_datanode,
+        small_exhaust_heap_master,
         small_exhaust_heap_regionserver,
+        small_exhaust_heap_zookeeper,
         small_failed_bulk_load_regionserver,
+        small_few_descriptors_master,
+        small_few_descriptors_namenode,
         small_few_descriptors_regionserver,
         small_freeze_datanode,
+        small_freeze_host_master,
         small_freeze_host_regionserver,
         small_freeze_zookeeper,
         small_full_disk_datanode,
+        small_full_disk_namenode,
         small_graceful_restart_regionserver,
         small_hot_region_regionserver,
         small_housekeeping_regionserver,
         small_kill_datanode,
         small_kill_namenode,
         small_lose_host_regionserver,
+        small_lose_name_datanode,
         small_lose_name_regionserver,
         small_missing_jar_master,
         small_name_quota_namenode,
         small_nothing_regionserver,
+        small_packet_loss_master,
         small_packet_loss_regionserver,
+        small_partition_namenode,
         small_partition_pair_regionserver,
         small_partition_regionserver,
         small_pause_regionserver,
@@ -95,18 +117,18 @@ runs! {
         small_skew_clock_regionserver,
         small_slow_disk_datanode,
         small_space_quota_namenode,
+        small_starve_datanode,
+        small_starve_master,
+        small_starve_regionserver,
         small_stop_and_start_master,
         small_throwing_coprocessor_regionserver,
         small_unopenable_region_regionserver,
-        small_corrupt_wal_block_regionserver,
-        small_delete_wal_block_regionserver,
-        small_starve_regionserver,
         starve_active_namenode,
-        packet_loss_active_zookeeper,
     ]
     wrong: [
-
+        packet_loss_active_namenode,
         small_failed_snapshot_regionserver,
+        starve_active_zookeeper,
     ]
 }
 
@@ -114,11 +136,13 @@ fn folder_of(run: &str) -> PathBuf {
     Path::new(FOLDER).join(run.replace('_', "-"))
 }
 
+fn truth_of(run: &str) -> Truth {
+    serde_json::from_slice(&fs::read(folder_of(run).join("truth.json")).unwrap()).unwrap()
+}
+
 fn scan(run: &str) -> (Truth, Vec<Value>) {
-    let folder = folder_of(run);
-    let truth: Truth =
-        serde_json::from_slice(&fs::read(folder.join("truth.json")).unwrap()).unwrap();
-    let incidents = truth.scan(crate::support::binary(), &folder);
+    let truth = truth_of(run);
+    let incidents = truth.scan(crate::support::binary(), &folder_of(run));
     (truth, incidents)
 }
 
@@ -145,6 +169,30 @@ fn scorecard_is_clean() {
     let scores: Vec<_> = RUNS.iter().collect::<BTreeSet<_>>().into_iter().map(score).collect();
     println!("{}", scorecard(&scores));
     assert!(scores.iter().all(|(_, score)| score.passes()));
+}
+
+/// What the diagnosis makes of outages whose messages it has never seen.
+#[test]
+#[ignore = "prints the scorecard with every failure signature switched off"]
+fn without_signatures_most_culprits_are_still_named() {
+    let sandbox = crate::support::Sandbox::new();
+    let catalogue = regionwatch_patterns::Catalogue::builtin();
+    let known = catalogue.signatures().filter(|it| it.id != regionwatch_patterns::UNRECOGNISED);
+    let emptied = known.filter(|signature| !signature.patterns.is_empty()).map(|it| {
+        let wording = "title = ''\ncause = ''\nseverity = 'info'\nexplanation = ''\nadvice = []";
+        format!("[[signature]]\nid = '{}'\nfamily = '{}'\n{wording}\n", it.id, it.family)
+    });
+    sandbox.write("off/all.toml", String::from_iter(emptied));
+    let config = sandbox.write("off.toml", "logs.signatures_dir = 'off'");
+    let score = |run: &&str| {
+        let mut truth = truth_of(run);
+        truth.scan_arguments.extend(["--config".into(), config.display().to_string()]);
+        (run.to_string(), truth.score(&truth.scan(crate::support::binary(), &folder_of(run))))
+    };
+    let scores = Vec::from_iter(RUNS.iter().map(score));
+    println!("{}", scorecard(&scores));
+    let faults = scores.iter().filter(|(_, score)| score.alert == truth::Alert::Must);
+    assert!(2 * faults.clone().filter(|(_, score)| score.culprit_right).count() > faults.count());
 }
 
 #[test]

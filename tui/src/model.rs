@@ -235,6 +235,9 @@ fn nodes(mut servers: Vec<Server>, report: &Report, names: &Names) -> Vec<Node> 
     servers.sort_by(|a, b| names::natural(&a.name, &b.name));
     let mut nodes: Vec<Node> = Vec::with_capacity(servers.len());
     for server in servers {
+        // A server that has restarted is listed once, as it is now, and a selection stays on it.
+        let key = names::address(&server.name).to_owned();
+        nodes.pop_if(|earlier| earlier.key == key);
         let on_host = troubles.get(names::short(&server.name)).into_iter().flatten();
         let own = on_host.filter(|(subject, _)| names.covers(subject, &server.name));
         let status = match (server.state, own.map(|(_, severity)| *severity).max()) {
@@ -246,10 +249,7 @@ fn nodes(mut servers: Vec<Server>, report: &Report, names: &Names) -> Vec<Node> 
             (ServerState::Live, _) if !server.stale => Status::Healthy,
             _ => Status::Unknown,
         };
-        // The selection follows a server through a restart, unless both instances are listed.
-        let address = names::address(&server.name);
-        let taken = nodes.last().is_some_and(|last| names::address(&last.server.name) == address);
-        let key = if taken { &server.name } else { address }.to_owned();
+
         let crowding = crowding(&server, server.regions, report.balance.verdict);
         nodes.push(Node { label: names.label(&server.name), key, status, crowding, server });
     }

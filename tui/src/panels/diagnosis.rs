@@ -240,12 +240,16 @@ impl<'a> Document<'a> {
     }
 
     pub fn evidence(mut self) -> Self {
-        let mut all = self.incident.timeline.iter().flat_map(|step| &step.evidence).peekable();
-        if all.peek().is_some() {
+        let mut all = Vec::from_iter(self.incident.timeline.iter().flat_map(|step| &step.evidence));
+        let reason = self.incident.reason.as_ref().map(|reason| (&reason.file, reason.line));
+        all.sort_by_key(|evidence| Some((&evidence.file, evidence.line)) != reason);
+        if !all.is_empty() {
             self.section("Evidence");
         }
         let mut seen = std::collections::HashSet::new();
-        for evidence in all.filter(|e| seen.insert((&e.file, e.line, &e.text))).take(200) {
+        for evidence in
+            all.into_iter().filter(|e| seen.insert((&e.file, e.line, &e.text))).take(200)
+        {
             let start = self.rows.len();
             let place = text::clip_start(&place(evidence), self.width - 9);
             self.rows.push(row([

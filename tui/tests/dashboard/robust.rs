@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use regionwatch_engine::protocol::{Request, Response};
-use regionwatch_engine::report::{Agent, Report};
+use regionwatch_engine::report::{Agent, Report, ServerState};
 use regionwatch_tui::Options;
 
 use crate::screens::VIEWS;
@@ -93,4 +93,16 @@ fn no_keys_at_no_size_can_break_it() {
         (ui.size, ui.report) = ((80, 24), cluster::report(3));
         ui.press("\x1b\x1b1").shows("rs3 aborted").shows("Failures");
     }
+}
+
+#[test]
+fn a_server_that_has_restarted_is_listed_once() {
+    let mut report = cluster::report(3);
+    report.incidents.clear();
+    report.servers.retain(|server| server.state == ServerState::Live);
+    let mut earlier = report.servers[0].clone();
+    let (address, _) = earlier.name.rsplit_once(',').unwrap();
+    (earlier.name, earlier.state) = (format!("{address},1"), ServerState::Dead);
+    report.servers.push(earlier);
+    Harness::new(report).lacks("dead").press("3").lacks("dead");
 }

@@ -1,5 +1,5 @@
-//! Failed calls that are too few to matter in any one log, but that several daemons make to one
-//! process at the same moment.
+//! Failed calls that are too few to matter in any one log, but that fail at the same moment: those
+//! of several daemons to one process, or those of one host to several services.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,6 +16,8 @@ const AT_ONCE: Duration = Duration::from_secs(20);
 const HOSTS: usize = 3;
 /// Where the process logs a new error itself, so many calls from two daemons will do.
 const CALLS: u64 = 4;
+/// Timeouts differ in length, so calls that were cut off together give up within this time.
+const CUT_OFF: Duration = Duration::from_secs(60);
 
 /// One symptom's calls to one process, and when they began to fail.
 type Failure<'s, 'a> = (Time, usize, &'s Process<'a>);
@@ -27,6 +29,7 @@ pub fn agreeing(
     context: &Context,
 ) -> Vec<usize> {
     let mut by_callee: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
+    let mut by_host: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
     let mut errors: BTreeMap<_, Vec<Time>> = BTreeMap::new();
     for (at, symptom) in symptoms.iter().enumerate() {
         let counts = match symptom.is_unknown() {
@@ -38,6 +41,16 @@ pub fn agreeing(
         }
         for callee in symptom.callees.iter().filter(|it| it.process.machine.is_some()) {
             let failures = callee.streaks.iter().map(|streak| (streak.0, at, &callee.process));
+            let is_remote =
+                callee.process.role.is_server() && !callee.process.shares_machine(&symptom.process);
+            if let Some(host) = symptom
+                .process
+                .machine
+                .as_deref()
+                .filter(|_| is_remote && symptom.has(Trait::Timeout))
+            {
+                by_host.entry(host).or_default().extend(failures.clone());
+            }
             by_callee.entry(callee.process.key()).or_default().extend(failures);
         }
         let is_own_error = symptom.level >= Level::Error && symptom.callees.is_empty();
@@ -45,28 +58,47 @@ pub fn agreeing(
             errors.entry(symptom.process.key()).or_default().extend(symptom.began());
         }
     }
+    let is_service =
+        |callee: &Process| context.role(callee.role).is_some_and(|it| it.single || it.quorum);
     let mut agreeing = Vec::new();
-    for (callee, failures) in &mut by_callee {
-        failures.sort_by_key(|failure| (failure.0, failure.1));
-        let errors = errors.get(callee).map_or(&[][..], Vec::as_slice);
-        let mut rest = &failures[..];
-        while let Some((began, _, callee)) = rest.first() {
-            let together = &rest[..rest.partition_point(|it| it.0 <= *began + AT_ONCE)];
+    for (callee, failures) in by_callee {
+        let errors = errors.get(&callee).map_or(&[][..], Vec::as_slice);
+        agreeing.extend(in_windows(failures, AT_ONCE, |together| {
+            let (began, _, callee) = together[0];
             let calls = together.iter().map(|failure| &symptoms[failure.1]);
             let timeouts = calls.clone().filter(|call| call.has(Trait::Timeout));
-            let is_silent = context.role(callee.role).is_some_and(|it| it.single || it.quorum)
+            let is_silent = is_service(callee)
                 && BTreeSet::from_iter(timeouts.map(|it| &it.process.machine)).len() >= HOSTS;
-            let is_failing =
-                errors.iter().any(|it| (*it - THREAD_SLACK..=*it + AT_ONCE).contains(began))
+            is_silent
+                || errors.iter().any(|it| (*it - THREAD_SLACK..=*it + AT_ONCE).contains(&began))
                     && BTreeSet::from_iter(calls.clone().map(|call| call.process.key())).len() > 1
-                    && calls.map(|call| call.group.count).sum::<u64>() >= CALLS;
-            if is_silent || is_failing {
-                agreeing.extend(together.iter().map(|failure| failure.1));
-                rest = &rest[together.len()..];
-            } else {
-                rest = &rest[1..];
-            }
-        }
+                    && calls.map(|call| call.group.count).sum::<u64>() >= CALLS
+        }));
+    }
+    for failures in by_host.into_values() {
+        agreeing.extend(in_windows(failures, CUT_OFF, |together| {
+            let mut callees = together.iter().map(|failure| failure.2);
+            let differs = |a: &Process, b: &Process| a.role != b.role && !a.shares_machine(b);
+            let service = callees.clone().find(|callee| is_service(callee));
+            service.is_some_and(|service| callees.any(|other| differs(service, other)))
+        }));
     }
     agreeing
+}
+
+/// The symptoms of each run of `failures` that begin within `window`, and for which `holds` does.
+fn in_windows(
+    mut failures: Vec<Failure>,
+    window: Duration,
+    holds: impl Fn(&[Failure]) -> bool,
+) -> Vec<usize> {
+    failures.sort_by_key(|failure| (failure.0, failure.1));
+    let (mut found, mut rest) = (Vec::new(), &failures[..]);
+    while let Some((began, ..)) = rest.first() {
+        let together = &rest[..rest.partition_point(|it| it.0 <= *began + window)];
+        let counts = holds(together);
+        found.extend(together.iter().filter(|_| counts).map(|failure| failure.1));
+        rest = &rest[if counts { together.len() } else { 1 }..];
+    }
+    found
 }

@@ -68,7 +68,10 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
             continue;
         };
         let own = by_instance.get(&index).map_or(&[][..], Vec::as_slice);
-        let mut deaths = own.iter().filter(|it| it.has(Trait::Fatal) || it.has(Trait::Departure));
+        // Last words without a time open no incident under `--since`, so a witness has to.
+        let is_unheard = |it: &Symptom| it.suppressed && it.group.first.is_none();
+        let deaths = own.iter().filter(|it| it.has(Trait::Fatal) || it.has(Trait::Departure));
+        let mut deaths = deaths.filter(|it| !is_unheard(it));
         if deaths.clone().any(|it| it.is_last_words() && is_in_log_of(it, instance)) {
             continue;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, FactKind, Join, Time, Trait};
 
-use super::context::{CLOCK_SLACK, Context};
+use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::symptom::Symptom;
 use crate::memory::Logs;
 use crate::topology::{IDLE, Instance};
@@ -20,6 +20,10 @@ const START_GRACE: Duration = Duration::from_secs(5 * 60);
 const SETTLING: Duration = Duration::from_secs(15);
 /// Others trip over a stopped daemon for this long, or until it is back.
 const STOP_GRACE: Duration = Duration::from_secs(10 * 60);
+
+/// A region server that waits for a master doubles its sleep each time, and then complains of it.
+const WAITS: &str = "report-for-duty-failed";
+const OVERSLEEPS: &str = "pause-overslept";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Ground {
@@ -42,6 +46,8 @@ pub struct Suppression<'s, 'a> {
     deaths: Vec<Option<Time>>,
     /// In time order.
     stops: Vec<Stop>,
+    /// By log file: from when to when its server said that it would sleep and try again.
+    waits: Vec<(u64, (Time, Time))>,
 }
 
 /// Whether a planned stop of it leaves nothing in its log.
@@ -76,7 +82,9 @@ impl<'s, 'a> Suppression<'s, 'a> {
                 deaths[last] = deaths[last].or(symptom.group.last);
             }
         }
-        let mut suppression = Suppression { context, deaths, stops: Vec::new() };
+        let waiting = symptoms.iter().filter(|it| it.signature.id == WAITS);
+        let waits = Vec::from_iter(waiting.filter_map(|it| Some((it.file, it.span?))));
+        let mut suppression = Suppression { context, deaths, stops: Vec::new(), waits };
         for (instance, own) in context.instances().all.iter().enumerate() {
             let is_restart = stops_silently(own, context) && suppression.deaths[instance].is_none();
             let restarted = own.next.zip(own.last_record()).filter(|_| is_restart);
@@ -121,6 +129,7 @@ impl<'s, 'a> Suppression<'s, 'a> {
         } else if symptom.group.is_polled() {
             self.is_planned_absence(symptom).then_some(Ground::Deliberate)
         } else if self.is_in_own_stop(symptom)
+            || self.is_own_wait(symptom)
             || is_usual(Trait::DuringStop) && self.is_in_anothers_stop(symptom)
         {
             Some(Ground::Deliberate)
@@ -208,6 +217,18 @@ impl<'s, 'a> Suppression<'s, 'a> {
         let is_on_its_way_out = first.since(asked) < STOP_GRACE && symptom.is_death();
         (symptom.has(Trait::DuringStop) || symptom.is_unknown() || is_on_its_way_out)
             && first >= asked
+    }
+
+    /// Whether each sleep that it tells of began as the server said that it would wait.
+    fn is_own_wait(&self, symptom: &Symptom) -> bool {
+        let slept = symptom.group.fields.number("ms").map(|ms| Duration::from_millis(ms as u64));
+        let Some((slept, last)) = slept.zip(symptom.group.last) else { return false };
+        let covers = |(file, (from, to)): &(u64, (Time, Time))| {
+            *file == symptom.file
+                && symptom.group.first > Some(*from)
+                && last - slept <= *to + THREAD_SLACK
+        };
+        symptom.signature.id == OVERSLEEPS && self.waits.iter().any(covers)
     }
 
     fn is_in_anothers_stop(&self, symptom: &Symptom) -> bool {

@@ -114,3 +114,12 @@ fn a_stop_line_with_an_unreadable_date_is_still_a_stop() {
     let stop = "Qap 5 Zzz 10:08:25 UTC 2024 Terminating regionserver";
     logs.raw("hbase-ops-regionserver-rs1.example.com.log", stop).assert_quiet();
 }
+
+#[test]
+fn a_server_that_waits_for_its_master_has_not_paused() {
+    let slept = "WARN  [rs] util.Sleeper: We slept 48000ms instead of 3000ms, this is likely due to a long garbage collecting pause";
+    let waits = "WARN  [rs] regionserver.HRegionServer: reportForDuty failed; sleeping 48000 ms and then retrying.";
+    Logs::default().rs("rs1", 0, waits).rs("rs1", 48, slept).assert_quiet();
+    let later = Logs::default().rs("rs1", 0, waits).rs("rs1", 200, slept).incident();
+    assert_eq!(later.root_cause, "jvm-pause");
+}
