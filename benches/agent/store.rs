@@ -106,7 +106,9 @@ fn write_placement(folder: &Path, regions: usize, rounds: u32) -> Result<()> {
 
 pub fn regions() -> Result<String> {
     let mut lines = Vec::new();
-    for (regions, rounds, seconds) in [(200_000, 1, TWO_COMMITS), (100_000, 4, 30), (1_000_000, 1, 10)] {
+    for (regions, rounds, seconds) in
+        [(200_000, 1, TWO_COMMITS), (100_000, 4, 30), (1_000_000, 1, 10)]
+    {
         let folder = with_logs_folder()?;
         write_placement(folder.path(), regions, rounds)?;
         let watcher = start(folder)?;

@@ -54,6 +54,7 @@ runs! {
         kill_active_zookeeper,
         kill_journalnode,
         kill_master_and_datanode,
+        kill_master_and_journalnode,
         kill_nodemanager,
         kill_nodemanager_freeze_regionserver,
         kill_regionserver,
@@ -124,6 +125,7 @@ runs! {
         small_throwing_coprocessor_regionserver,
         small_unopenable_region_regionserver,
         starve_active_namenode,
+        stop_and_start_active_master,
     ]
     wrong: [
         packet_loss_active_namenode,

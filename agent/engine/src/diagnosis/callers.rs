@@ -40,15 +40,16 @@ pub fn agreeing(
             continue;
         }
         for callee in symptom.callees.iter().filter(|it| it.process.machine.is_some()) {
-            let failures = callee.streaks.iter().map(|streak| (streak.0, at, &callee.process));
-            let is_remote =
-                callee.process.role.is_server() && !callee.process.shares_machine(&symptom.process);
-            if let Some(host) = symptom
-                .process
-                .machine
-                .as_deref()
-                .filter(|_| is_remote && symptom.has(Trait::Timeout))
-            {
+            // A host that is rebooted on purpose does not even refuse.
+            let stopped =
+                callee.process.instance.and_then(|it| context.instance(it).stop_requested);
+            let began = callee.streaks.iter().map(|streak| streak.0);
+            let unplanned = began.filter(|began| stopped.is_none_or(|stopped| *began < stopped));
+            let failures = unplanned.map(|began| (began, at, &callee.process));
+            let is_unanswered = symptom.has(Trait::Timeout)
+                && callee.process.role.is_server()
+                && !callee.process.shares_machine(&symptom.process);
+            if let Some(host) = symptom.process.machine.as_deref().filter(|_| is_unanswered) {
                 by_host.entry(host).or_default().extend(failures.clone());
             }
             by_callee.entry(callee.process.key()).or_default().extend(failures);
@@ -95,10 +96,12 @@ fn in_windows(
     failures.sort_by_key(|failure| (failure.0, failure.1));
     let (mut found, mut rest) = (Vec::new(), &failures[..]);
     while let Some((began, ..)) = rest.first() {
-        let together = &rest[..rest.partition_point(|it| it.0 <= *began + window)];
+        let within = |time| rest.partition_point(|it| it.0 <= *began + time);
+        let together = &rest[..within(window)];
         let counts = holds(together);
         found.extend(together.iter().filter(|_| counts).map(|failure| failure.1));
-        rest = &rest[if counts { together.len() } else { 1 }..];
+        // Stepping by time keeps a thousand callers from making a thousand windows.
+        rest = &rest[within(if counts { window } else { window / 20 })..];
     }
     found
 }

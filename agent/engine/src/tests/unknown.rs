@@ -118,6 +118,13 @@ fn three_hosts_that_time_out_against_the_namenode_at_once_blame_it() {
         );
     }
     assert_eq!(culprit(&logs.incident()), "namenode nn1");
+    logs.boots("namenode", "nn1", 5, 0).log(
+        "namenode",
+        "nn1",
+        880,
+        "ERROR a.Main: RECEIVED SIGNAL 15: SIGTERM",
+    );
+    logs.shuts_down("namenode", "nn1", 881).assert_quiet();
 }
 
 #[test]
