@@ -69,6 +69,9 @@ impl Component {
 
     /// The first of its settings that `text` names.
     pub fn setting_in<'t>(&self, text: &'t str) -> Option<&'t str> {
+        if self.settings.is_empty() {
+            return None;
+        }
         // A path or an address stays one word, which does not start or end as a setting does.
         let is_name = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
         let words = text.split(|c| !is_name(c)).map(|word| word.trim_end_matches(['.', ':']));

@@ -20,11 +20,10 @@ pub fn of(root: &Symptom) -> Option<Evidence> {
 fn shortened(excerpt: &str) -> String {
     let all = excerpt.lines().skip(1).map(str::trim).filter(|line| !line.starts_with("at "));
     // HBase keeps the last 1,000 characters of a message, which may start inside a stack trace.
-    let is_frame = |line: &&str| !line.contains(' ') && line.contains(".java:");
-    let message = Some(Header::of(excerpt).message.trim()).filter(|it| !is_frame(it));
+    let is_place = |text: &str| text.contains(".java:") && !text.contains(' ');
+    let message = Some(Header::of(excerpt).message.trim()).filter(|it| !is_place(it));
     let all = Vec::from_iter(message.into_iter().chain(all));
     // The layout with bars ends each message with the place in the source.
-    let is_place = |text: &str| text.contains(".java:") && !text.contains(' ');
     let all = all.into_iter().map(|line| match line.rsplit_once(" | ") {
         Some((message, place)) if is_place(place) => message,
         _ => line,

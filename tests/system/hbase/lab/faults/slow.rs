@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::hbase::create_table_on;
 use super::process::leak;
+use super::storage::FILL;
 use crate::hbase::lab::role::{DATANODE, Daemon, REGIONSERVER};
 use crate::hbase::lab::shape::WORKERS;
 use crate::hbase::lab::site::Flaw;
@@ -23,7 +24,7 @@ pub fn slow_leak(trial: &mut Trial, victim: Daemon) {
 /// Leaves `gib` of the 64 GiB of a host's disk.
 fn fill(trial: &Trial, host: &str, gib: u64) {
     let script = match gib {
-        0 => r#"! fallocate --length 64G "$DATA/filler"; ! cat /dev/zero >> "$DATA/filler""#.into(),
+        0 => FILL.into(),
         _ => format!(r#"fallocate --length {}G "$DATA/filler""#, 64 - gib),
     };
     trial.network().sh(host, &script);

@@ -14,6 +14,9 @@ use crate::hbase::output_of;
 
 const OVERWRITE: (&str, &str) =
     ("overwritten", "dd if=/dev/urandom of={} bs=1k count=16 conv=notrunc");
+/// Takes every byte that is left on a host's disk.
+pub const FILL: &str =
+    r#"! fallocate --length 64G "$DATA/filler"; ! cat /dev/zero >> "$DATA/filler""#;
 const DELETE: (&str, &str) = ("deleted", "rm {}");
 
 /// Has every daemon create files soon, as it would under a heavier load.
@@ -41,8 +44,7 @@ fn break_disk(trial: &mut Trial, victim: Daemon, harm: &str, repair: &'static st
 
 pub fn full_disk(trial: &mut Trial, victim: Daemon) {
     begin_on_disk(trial, victim, "is full");
-    let fill = r#"! fallocate --length 64G "$DATA/filler"; ! cat /dev/zero >> "$DATA/filler""#;
-    break_disk(trial, victim, fill, r#"rm "$DATA/filler""#);
+    break_disk(trial, victim, FILL, r#"rm "$DATA/filler""#);
 }
 
 /// Files that are already open can still be written.
