@@ -28,6 +28,8 @@ pub enum FactKind {
     ServerRegistered,
     /// The master saw the region server `server` go, whether it died or was stopped.
     ServerExpired,
+    /// A NameNode or a scheduler gave up on the `daemon` of the host `server`.
+    WorkerLost,
     /// The master has finished recovering the regions of `server`.
     ServerRecovered,
     /// This master became the active one. May capture `server`.

@@ -163,6 +163,8 @@ pub enum Trait {
     HostWide,
     /// It lasts until a log says that it is over, or its process ends, as safe mode does.
     Lasting,
+    /// It comes from the process's own JVM or operating system, so no other process is to blame.
+    Local,
 }
 
 #[derive(Clone, Debug, Deserialize)]

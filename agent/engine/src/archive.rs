@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use regionwatch_patterns::{Catalogue, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, Stored, decode};
 use crate::report::{Acknowledgement, Finding, Incident};
@@ -17,17 +16,15 @@ const MAX_SUMS: usize = 20_000;
 const MAX_LISTED: usize = 500;
 const MAX_EVIDENCE: usize = 4;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Archive {
     /// What ended before this has been concluded.
     pub horizon: Option<Time>,
-    incidents: BTreeMap<String, Incident>,
+    pub(crate) incidents: BTreeMap<String, Incident>,
     /// By what they are of, and their day.
-    findings: BTreeMap<String, Finding>,
+    pub(crate) findings: BTreeMap<String, Finding>,
     /// `findings` over all days.
-    #[serde(skip)]
-    sums: Option<Vec<Finding>>,
+    pub(crate) sums: Option<Vec<Finding>>,
 }
 
 /// What findings have in common that are listed as one.

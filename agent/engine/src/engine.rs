@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use regionwatch_patterns::{Catalogue, Event, EventKind, FactKind, Time, Trait};
-use serde::{Deserialize, Serialize};
 
 use crate::archive::Archive;
 use crate::balance::{self, Assessment};
@@ -47,15 +46,14 @@ impl Default for Settings {
 }
 
 /// All that the engine knows. An agent stores it with the file offsets that it came from.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct State {
-    memory: Memory,
-    ledger: Ledger,
-    cluster: Cluster,
-    nic: nic::Monitor,
-    liveness: Liveness,
-    archive: Archive,
+    pub(crate) memory: Memory,
+    pub(crate) ledger: Ledger,
+    pub(crate) cluster: Cluster,
+    pub(crate) nic: nic::Monitor,
+    pub(crate) liveness: Liveness,
+    pub(crate) archive: Archive,
 }
 
 impl Stored for State {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use regionwatch_patterns::Severity;
-use serde::{Deserialize, Serialize};
 
 use crate::diagnosis::Diagnosed;
 use crate::records::{Records, Stored, decode};
@@ -11,29 +10,26 @@ use crate::report::{Acknowledgement, Death, Incident, IncidentState};
 
 const MAX_MERGED: usize = 2000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    entries: BTreeMap<String, Entry>,
-    opened: u64,
+    pub(crate) entries: BTreeMap<String, Entry>,
+    pub(crate) opened: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Entry {
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
     /// When incidents turn out to be one, the oldest keeps its id.
-    number: u64,
-    #[serde(rename = "episodes")]
-    groups: Vec<u64>,
-    merged: Vec<String>,
-    open: bool,
-    gravity: Gravity,
+    pub(crate) number: u64,
+    pub(crate) groups: Vec<u64>,
+    pub(crate) merged: Vec<String>,
+    pub(crate) open: bool,
+    pub(crate) gravity: Gravity,
     /// The keys of its deaths.
-    deaths: BTreeSet<u64>,
+    pub(crate) deaths: BTreeSet<u64>,
     /// With how grave the incident was then. If it gets worse, somebody must be told again.
-    acknowledged: Option<(Acknowledgement, Gravity)>,
+    pub(crate) acknowledged: Option<(Acknowledgement, Gravity)>,
     /// The keys of the deaths that the acknowledgement covers.
-    acknowledged_deaths: Option<BTreeSet<u64>>,
+    pub(crate) acknowledged_deaths: Option<BTreeSet<u64>>,
 }
 
 /// Its severity, and whether a server has died.

@@ -9,6 +9,7 @@ mod condition;
 mod diagnosis;
 mod engine;
 pub mod fleet;
+mod format;
 mod ledger;
 mod memory;
 pub mod nic;

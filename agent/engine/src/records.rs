@@ -15,6 +15,34 @@ const BUCKETS: u64 = 1024;
 /// migration from this one.
 pub const VERSION: u32 = 1;
 
+/// Declares how types are stored, apart from the types themselves. A change to a type then fails to
+/// compile, where it would otherwise change what earlier releases wrote without a word.
+macro_rules! stored {
+    ($($(#[$rule:meta])* $keyword:ident $name:ident { $($members:tt)* })*) => {$(
+        const _: () = {
+            type Own = $name;
+
+            #[derive(serde::Serialize, serde::Deserialize)]
+            #[serde(remote = "Own", expecting = "a record")]
+            $(#[$rule])*
+            $keyword Record { $($members)* }
+
+            impl serde::Serialize for Own {
+                fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                    Record::serialize(self, to)
+                }
+            }
+
+            impl<'de> serde::Deserialize<'de> for Own {
+                fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Own, D::Error> {
+                    Record::deserialize(from)
+                }
+            }
+        };
+    )*};
+}
+pub(crate) use stored;
+
 /// Where records go. What is not put in one pass no longer exists.
 pub trait Records {
     /// `fingerprint` changes whenever the record does, so `json` is called only then.

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use regionwatch_patterns::{Severity, Time, host_of, short_host};
-use serde::{Deserialize, Serialize};
 
 use super::{Announcement, Kind};
 use crate::report::{Death, Incident, IncidentState, names_of};
@@ -13,8 +12,7 @@ const MOST_HOSTS: usize = 32;
 const MOST_ANNOUNCEMENTS: usize = 50;
 pub(super) const MOST_THREADS: usize = 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct LogEntry {
     pub sent: Time,
     /// How many notices there have been.
@@ -25,15 +23,15 @@ pub(super) struct LogEntry {
     pub open: bool,
     /// It is part of another incident now, and that one's notices cover it.
     pub absorbed: bool,
-    title: String,
-    start: Option<Time>,
-    severity: Severity,
-    root_cause: String,
-    families: BTreeSet<String>,
-    hosts: BTreeSet<String>,
-    host_count: usize,
+    pub(super) title: String,
+    pub(super) start: Option<Time>,
+    pub(super) severity: Severity,
+    pub(super) root_cause: String,
+    pub(super) families: BTreeSet<String>,
+    pub(super) hosts: BTreeSet<String>,
+    pub(super) host_count: usize,
     /// The keys of the deaths that it knows of.
-    deaths: Option<BTreeSet<u64>>,
+    pub(super) deaths: Option<BTreeSet<u64>>,
     /// Somebody has acknowledged it since, so nobody may be looking out for updates.
     pub was_acknowledged: bool,
     /// The last notice told of an acknowledgement.

@@ -3,6 +3,7 @@
 //! The [`Alerter`] is shown every report. It compares the incidents with what each destination
 //! has been sent, so it does not matter how often it is asked, or by which process.
 
+mod format;
 mod log_entry;
 mod notification;
 mod policy;
@@ -15,7 +16,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, Stored, decode, decode_into};
 use crate::report::{Incident, Report, Step};
@@ -33,8 +33,7 @@ const ALIVE_STEP: Duration = Duration::from_secs(60);
 /// Incidents that are remembered after they have left the report, in case they come back.
 const SPARE: usize = 200;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alerter {
     pub silences: Silences,
     /// When it last saw a report. None before the first start.
@@ -43,14 +42,12 @@ pub struct Alerter {
     history_before: Option<Time>,
     /// Set while a backlog is read.
     hold_until: Option<Time>,
-    #[serde(rename = "passed")]
     skipped: BTreeMap<String, Skipped>,
-    #[serde(rename = "audiences")]
     receivers: BTreeMap<String, Receiver>,
 }
 
 /// An incident that is sent to no further destination, unless it gets new evidence.
-#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 struct Skipped {
     last_evidence: Option<Time>,
     even_if_open: bool,

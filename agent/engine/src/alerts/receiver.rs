@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use regionwatch_patterns::{Severity, Time};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::log_entry::{LogEntry, MOST_THREADS, add_new};
@@ -27,33 +26,30 @@ type Incidents<'a> = BTreeMap<&'a str, &'a Incident>;
 /// Incident ids, with what is to be said of each.
 type Batch = Vec<(String, Kind)>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Receiver {
     /// The notification log, by incident.
-    #[serde(rename = "told")]
-    log: BTreeMap<String, LogEntry>,
-    waiting: BTreeMap<String, Waiting>,
+    pub(super) log: BTreeMap<String, LogEntry>,
+    pub(super) waiting: BTreeMap<String, Waiting>,
     /// The messages of the last update interval that brought new incidents.
-    pages: Vec<Page>,
+    pub(super) pages: Vec<Page>,
     /// Set from a restart until what was missed has been sent.
-    downtime: Option<Downtime>,
+    pub(super) downtime: Option<Downtime>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Waiting {
-    kind: Kind,
-    since: Time,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Waiting {
+    pub(super) kind: Kind,
+    pub(super) since: Time,
     /// It does not wait for the update interval.
-    #[serde(default)]
-    is_urgent: bool,
+    pub(super) is_urgent: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Page {
-    time: Time,
-    incidents: usize,
-    severity: Severity,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Page {
+    pub(super) time: Time,
+    pub(super) incidents: usize,
+    pub(super) severity: Severity,
 }
 
 impl Receiver {

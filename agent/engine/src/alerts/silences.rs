@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use regionwatch_patterns::{Time, port_of, same_host};
-use serde::{Deserialize, Serialize};
 
 use super::ids;
 use super::policy::amounts_to;
@@ -14,12 +13,11 @@ const MOST: usize = 1000;
 const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 const LONGEST_TEXT: usize = 1000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Silences {
-    list: Vec<Silence>,
+    pub(super) list: Vec<Silence>,
     /// How many there have been, so that no id is used twice.
-    issued: u64,
+    pub(super) issued: u64,
 }
 
 impl Silences {

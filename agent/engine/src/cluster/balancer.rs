@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 /// Moves closer together than this belong to one run.
 const RUN_GAP: Duration = Duration::from_mins(2);
 /// When it balances table by table, it logs one line for each in quick succession.
 const TABLE_GAP: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Balancer {
-    switch: Option<Switch>,
+    pub(super) switch: Option<Switch>,
     pub run: Option<Run>,
     pub refusal: Option<(Time, Refusal)>,
     /// When it last looked and chose to move nothing.
@@ -28,7 +26,7 @@ pub struct Balancer {
     pub totals_agreed: Option<Time>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Switch {
     pub on: bool,
     pub time: Time,
@@ -37,7 +35,7 @@ pub struct Switch {
     pub polled: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Run {
     pub start: Time,
     pub last: Time,
@@ -46,15 +44,14 @@ pub struct Run {
     pub gains: BTreeMap<String, i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
     InTransition(u64),
     DeadServer,
 }
 
 /// The master's own count of servers and regions.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Totals {
     pub time: Time,
     pub line: u64,

@@ -6,7 +6,6 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 /// Running servers report to a new master within this time, and a new server registers within
 /// this time of its start.
@@ -16,8 +15,7 @@ const CLEARLY_OLD: Duration = Duration::from_mins(10);
 const KEPT: usize = 256;
 
 /// How a master found the cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// No region was open.
     ColdStart,
@@ -36,12 +34,11 @@ pub enum Birth {
     IfAssignedSoon,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
     /// When each master became active, with its start code.
-    terms: BTreeMap<Time, Option<i64>>,
-    findings: BTreeMap<Time, Finding>,
+    pub(super) terms: BTreeMap<Time, Option<i64>>,
+    pub(super) findings: BTreeMap<Time, Finding>,
     /// The last request to stop the whole cluster.
     pub stopped: Option<Time>,
     /// How far a master's log has been read.

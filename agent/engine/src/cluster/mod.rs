@@ -3,6 +3,7 @@
 //! This module only remembers. `placement` works out what holds now and how much of it is certain.
 
 mod balancer;
+mod format;
 mod history;
 mod losses;
 mod moves;
@@ -20,7 +21,6 @@ mod writes;
 use std::collections::BTreeMap;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use balancer::{Balancer, Refusal};
 use history::History;
@@ -39,21 +39,17 @@ pub(crate) use writes::Burst;
 pub const MAX_SERVERS: usize = 20_000;
 pub const MAX_REGIONS: usize = 2_000_000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub(crate) servers: Registry<Server>,
     pub(crate) tables: Registry<Table>,
     regions: BTreeMap<RegionId, Region>,
     /// Regions that the master is opening or closing.
-    #[serde(rename = "transits")]
     transitions: BTreeMap<RegionId, Transition>,
     /// Regions first seen leaving a server: proof that the logs miss part of that server's history.
-    #[serde(rename = "strangers")]
     untracked: BTreeMap<RegionId, Assignment>,
     /// Splits whose line named no server, with their times: the daughters are wherever the parent
     /// turns out to have been, which a file read later may tell.
-    #[serde(skip)]
     daughters: BTreeMap<RegionId, (Time, Vec<RegionId>)>,
     pub(crate) bursts: BTreeMap<RegionId, Burst>,
     history: History,
@@ -64,14 +60,12 @@ pub struct Cluster {
     /// When region server groups were last seen in use.
     groups_seen: Option<Time>,
     /// Those that bear on the balancer. Each poll brings them again.
-    #[serde(skip)]
     pub(crate) master_settings: BTreeMap<String, String>,
     /// The version that the cluster's own listing gave.
     version: Option<String>,
     /// When a region last opened or closed, or a server came or went.
     pub(crate) changed: Time,
     /// The latest time in any log.
-    #[serde(skip)]
     latest: Time,
     overflowed: bool,
 }

@@ -11,7 +11,7 @@ use super::table::{Registry, Table};
 use super::{ServerId, TableId};
 use crate::thresholds::THRESHOLDS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Assignment {
     pub since: Time,
     pub server: ServerId,
@@ -32,7 +32,7 @@ struct Close {
 }
 
 /// A region that the master has begun to open or close.
-#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash)]
 pub struct Transition {
     pub since: Time,
     pub last: Time,

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 use crate::report::Source;
 
@@ -14,8 +13,7 @@ pub type ServerId = u32;
 pub const DRAIN_WINDOW: Duration = Duration::from_mins(30);
 const COMPACTIONS_KEPT: usize = 16;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Server {
     /// The first and last signs of life. None for a name that was only mentioned.
     pub seen: Option<(Time, Time)>,
@@ -53,9 +51,7 @@ pub struct Server {
     /// Its last sizeable flush.
     pub flushed: Option<Time>,
     /// The ends of its latest minor compactions.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub compactions: BTreeSet<Time>,
-    #[serde(skip)]
     pub load: Load,
 }
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 use super::balancer::Switch;
 use super::region::{Assignment, Figures, Sustained};
@@ -117,7 +116,7 @@ impl RegionSample {
 }
 
 /// What is kept of the latest roster.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct KnownRoster {
     pub time: Time,
     /// It was polled, so it ages.

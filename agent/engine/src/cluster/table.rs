@@ -9,10 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub type TableId = u32;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Table {
     /// When it was last disabled or dropped: regions opened before then are closed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed: Option<Time>,
 }
 

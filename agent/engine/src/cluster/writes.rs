@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use regionwatch_patterns::Time;
-use serde::{Deserialize, Serialize};
 
 /// Writes further apart than this belong to different bursts.
 const GAP: Duration = Duration::from_mins(30);
 
 /// A region's latest run of writes.
-#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Burst {
     pub first: Time,
     pub last: Time,
@@ -17,7 +16,6 @@ pub struct Burst {
     pub count: u32,
     pub flushed_bytes: u64,
     /// Its host, for a log that never names its server.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
 }
 

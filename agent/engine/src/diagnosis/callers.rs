@@ -23,17 +23,13 @@ const CUT_OFF: Duration = Duration::from_secs(60);
 type Failure<'s, 'a> = (Time, usize, &'s Process<'a>);
 
 /// The symptoms that bear each other out. `is_new` tells an unknown record from routine ones.
-pub fn agreeing(
-    symptoms: &[Symptom],
-    is_new: impl Fn(&Symptom) -> bool,
-    context: &Context,
-) -> Vec<usize> {
+pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec<usize> {
     let mut by_callee: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
     let mut by_host: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
     let mut errors: BTreeMap<_, Vec<Time>> = BTreeMap::new();
     for (at, symptom) in symptoms.iter().enumerate() {
         let counts = match symptom.is_unknown() {
-            true => is_new(symptom),
+            true => is_new[at],
             false => !symptom.suppressed && !symptom.signature.incident.never,
         };
         if !counts || !symptom.process.role.is_server() {

@@ -86,7 +86,7 @@ fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &
 }
 
 /// What a daemon waits for while it starts has done no harm, if it then comes up. Gives when it did.
-fn came_up_after(symptom: &Symptom, context: &Context) -> Option<Time> {
+pub fn came_up_after(symptom: &Symptom, context: &Context) -> Option<Time> {
     let (ready, (_, last)) = context.instance(symptom.process.instance?).ready.zip(symptom.span)?;
     (last <= ready).then_some(ready)
 }

@@ -87,7 +87,16 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
         && (calls().chain(ranking.members.iter().filter(is_alike)))
             .any(|it| it.has(Trait::Unreachable))
         && !calls().any(|it| it.exception.is_some_and(|it| it.contains("refused")));
-    ((struck.len() > 1 || is_unreachable) && !lives_on)
+    // What ends a role on several hosts, which all still answer, is no fault of one of them.
+    let is_elsewhere = |it: &&Symptom| {
+        it.is_silent_end()
+            && it.process.role == root.process.role
+            && !it.process.shares_machine(&root.process)
+            && it.gap_to(root) <= CLOCK_SLACK
+    };
+    let is_widespread = ranking.members.iter().any(is_elsewhere)
+        && !ranking.members.iter().any(|it| it.has(Trait::Unreachable) || it.has(Trait::Timeout));
+    ((struck.len() > 1 || is_unreachable) && !lives_on && !is_widespread)
         .then(|| Blame { process: host.clone(), ground: Ground::Daemons(struck.len()) })
 }
 
@@ -120,8 +129,11 @@ fn cut_off<'a>(ranking: &Ranking<'_, 'a>) -> Option<Blame<'a>> {
         let roles = BTreeSet::from_iter(
             calls.iter().map(|(_, to)| to.role).filter(|role| role.is_server()),
         );
+        // Nor do the clients of a server fall silent on several hosts at once.
+        let hears_no_client = inward.is_empty() && roles.is_empty();
         (calls.iter().all(is_at_an_end)
-            && (others > 1 && (roles.len() > 1 || finds_no_host) || is_both_ways))
+            && (others > 1 && (roles.len() > 1 || finds_no_host || hears_no_client)
+                || is_both_ways))
             .then(|| Blame { process: suspect.host(), ground: Ground::CutOff(others) })
     })
 }

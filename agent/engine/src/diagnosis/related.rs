@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Trait, exception_template, is_address};
 
-use super::causes::{Cause, Sets};
+use super::causes::{Cause, Sets, came_up_after};
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::index::Index;
 use super::recovery::{self, QUIET};
@@ -75,10 +75,12 @@ impl Linked<'_, '_> {
         let reaches_far = own.is_death() || !own.jobs.is_empty();
         let near = index.near(root, if reaches_far { 4 * JOB_GAP } else { GROUP_GAP });
         let over = recovery::declared(own, self.context).filter(|_| !own.is_death());
+        let came_up = came_up_after(own, self.context);
         let is_root = |other: usize| self.causes[other].is_none();
         let is_related = |other: &usize| {
             let symptom = &self.symptoms[*other];
             matters[*other]
+                && !(own.suppressed && came_up.is_some_and(|ready| Some(ready) < symptom.began()))
                 && self.trees[*other] != self.trees[root]
                 && over.is_none_or(|over| symptom.began() <= Some(over + CLOCK_SLACK))
                 && (is_same_trouble(own, symptom, matters[root], is_root(*other))
@@ -291,7 +293,15 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
         && a.callees.is_empty()
         && (a.fails_like(b)
             || a.exception.map(exception_template) == b.exception.map(exception_template));
-    gap <= GROUP_GAP && (same_callee || same_error)
+    // Each may wrap the exception in its own way, but chance does not start them in one moment.
+    let is_simultaneous = a.signature.id == b.signature.id
+        && !a.is_vague()
+        && a.exception.is_some()
+        && a.began()
+            .zip(b.began())
+            .is_some_and(|(a, b)| a.since(b).max(b.since(a)) <= THREAD_SLACK);
+    is_simultaneous
+        || gap <= GROUP_GAP && (same_callee || same_error)
         || gap <= 2 * CLOCK_SLACK && (is_cut_off(a, b) || is_cut_off(b, a))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Daemon, Time, Trait};
+use regionwatch_patterns::{Daemon, FactKind, Time, Trait};
 
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::exits::{LAST_WORDS, SHUTDOWN, by_instance, evidence_of, in_log_of};
@@ -80,6 +80,7 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
         let is_explained = deaths.clone().any(|death| death.is_last_words());
         let witnesses = (end.departures(own).into_iter())
             .chain(end.takeover())
+            .chain(end.given_up())
             .chain(end.expiry(expiries.get(&index).map_or(&[], Vec::as_slice)))
             .chain(instance.machine.as_deref().and_then(|it| end.failed_calls(callers.get(it)?)));
         let witnesses = Vec::from_iter(witnesses.filter(|_| had_started && !is_explained));
@@ -189,6 +190,22 @@ impl SilentEnd<'_, '_> {
         let who = who(&self.context.topology.process_of(new), self.context);
         let evidence = evidence_of(step, self.context.instance(new));
         Some(Witness { time: step.time, who, evidence, is_gone: true })
+    }
+
+    fn given_up(&self) -> Option<Witness> {
+        let mut reported = self.context.instances().reported_of(self.instance.machine.as_deref()?);
+        let step = reported.find(|step| {
+            step.kind == FactKind::WorkerLost
+                && step.detail.as_deref() == Some(self.instance.role.as_str())
+                && self.is_missing_at(step.time)
+                && self.instance.covers(step.time)
+        })?;
+        let who = match self.instance.role {
+            Daemon::DataNode => "the NameNode",
+            _ => "the ResourceManager",
+        };
+        let evidence = evidence_of(step, self.instance);
+        Some(Witness { time: step.time, who: who.into(), evidence, is_gone: true })
     }
 
     fn expiry(&self, expiries: &[&Evidence]) -> Option<Witness> {

@@ -145,10 +145,19 @@ impl<'a> Symptom<'a> {
             || self.family() == "master-startup";
         let mentioned_in = |text: &str| {
             let mut components = context.catalogue.components().iter();
-            components.find(|it| (is_starting || !it.while_starting) && it.fits(text))
+            components.find(|it| {
+                let is_anothers = it.traits.contains(&Trait::Local) && self.is_relayed();
+                (is_starting || !it.while_starting) && !is_anothers && it.fits(text)
+            })
         };
         let by_logger = || mentioned_in(header.logger).filter(|_| by_logger);
         self.exception.and_then(mentioned_in).or_else(by_logger)
+    }
+
+    /// Whether its exception is one that another process threw, and sent back.
+    fn is_relayed(&self) -> bool {
+        let text = self.group.evidence.first().map_or("", |it| &it.text);
+        ["RemoteException", "RemoteWithExtras", "status message"].iter().any(|it| text.contains(it))
     }
 
     pub fn family(&self) -> &'a str {
@@ -202,7 +211,8 @@ impl<'a> Symptom<'a> {
 
     /// Whether it says only that something failed, and leaves the reason to another record.
     pub fn is_vague(&self) -> bool {
-        self.has(Trait::Symptom) || self.family() == "server-down" || self.is_silent_end()
+        let is_vague = self.has(Trait::Symptom) || self.family() == "server-down";
+        is_vague && !self.has(Trait::Local) || self.is_silent_end()
     }
 
     /// Whether it is a death that only others noticed.

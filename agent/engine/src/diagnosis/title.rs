@@ -37,7 +37,7 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
             format!("{} after {cause}", end.title(context))
         }
         (Ground::Own, None) if let Some(others) = fellow_deaths(outage) => {
-            format!("{}, as did {others} more", outage.root.title(context))
+            format!("{}, like {others} more", outage.root.title(context))
         }
         (Ground::Own, None) => outage.root.title(context),
     };

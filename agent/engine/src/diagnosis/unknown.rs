@@ -47,11 +47,17 @@ impl<'a> Unknown<'a> {
         for symptom in symptoms.iter_mut().filter(|it| it.is_unknown() && it.level < Level::Fatal) {
             symptom.alarming = match symptom.alarming {
                 true => !unknown.was_always_there(symptom, context),
-                false => unknown.is_new_and_persistent(symptom, context),
+                false => {
+                    unknown.is_new_and_persistent(symptom, context)
+                        || holds_up_start(symptom, context)
+                }
             };
         }
-        let agreeing = callers::agreeing(symptoms, |it| unknown.is_new(it, context), context);
-        for at in unknown.corroborated(symptoms, context).into_iter().chain(agreeing) {
+        let is_new = Vec::from_iter(symptoms.iter().map(|it| unknown.is_new(it, context)));
+        let new = Vec::from_iter((0..symptoms.len()).filter(|at| is_new[*at]));
+        let local = Vec::from_iter(new.iter().copied().filter(|at| is_local_fault(&symptoms[*at])));
+        let agreeing = callers::agreeing(symptoms, &is_new, context);
+        for at in [local, corroborated(symptoms, &new), agreeing].concat() {
             symptoms[at].alarming = true;
         }
         unknown.symptoms = symptoms.extract_if(.., |it| it.is_unknown() && !it.alarming).collect();
@@ -73,43 +79,6 @@ impl<'a> Unknown<'a> {
             && symptom.process.role.is_server()
             && !symptom.suppressed
             && symptom.began().is_some_and(|at| had_settled(at) && !self.is_routine(symptom, at))
-    }
-
-    /// New exceptions that several daemons meet at once: the same one, or against the same process.
-    /// One of those daemons must also log an ERROR then, since warnings alone are a client's mistake
-    /// as often as not.
-    fn corroborated(&self, symptoms: &[Symptom], context: &Context) -> Vec<usize> {
-        let new = (0..symptoms.len()).filter(|at| self.is_new(&symptoms[*at], context));
-        let new = Vec::from_iter(new);
-        let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for at in new.iter().copied() {
-            let (own, Some(exception)) = (&symptoms[at], symptoms[at].exception) else { continue };
-            if own.callees.is_empty() {
-                alike.entry((exception_template(exception), None)).or_default().push(at);
-            }
-            let named = own.peers.iter().filter(|it| it.role.is_server() && !it.is(&own.process));
-            let is_error = own.level >= Level::Error;
-            for process in named.chain(is_error.then_some(&own.process)) {
-                alike.entry((String::new(), Some(process.key()))).or_default().push(at);
-            }
-        }
-        let began = |at: &usize| symptoms[*at].began().unwrap_or_default();
-        let has_an_error = |at: &usize| {
-            let from = new.partition_point(|it| began(it) < began(at) - THREAD_SLACK);
-            let around = new[from..].iter().take_while(|it| began(it) <= began(at) + THREAD_SLACK);
-            let mut around = around.map(|it| &symptoms[*it]);
-            around.any(|it| it.level >= Level::Error && it.process.is(&symptoms[*at].process))
-        };
-        let is_borne_out = |together: &&[usize]| {
-            let processes =
-                BTreeSet::from_iter(together.iter().map(|it| symptoms[*it].process.key()));
-            processes.len() > 1
-                && together.iter().any(|it| symptoms[*it].group.count >= AT_ONCE.1)
-                && together.iter().any(has_an_error)
-        };
-        let together =
-            alike.values().flat_map(|all| all.chunk_by(|a, b| began(b) <= began(a) + AT_ONCE.0));
-        together.filter(is_borne_out).flatten().copied().collect()
     }
 
     fn name_suspects(&mut self, symptoms: &mut Vec<Symptom<'a>>, context: &Context) {
@@ -236,6 +205,58 @@ impl<'a> Unknown<'a> {
         let earlier = (lead > CLOCK_SLACK).then_some(lead);
         (lead <= reach).then_some((Reverse((has_exception, is_error)), earlier))
     }
+}
+
+/// No client's mistake makes a daemon's own disk, limits or JVM fail.
+fn is_local_fault(symptom: &Symptom) -> bool {
+    symptom.has(Trait::Local) && (symptom.level >= Level::Error || symptom.group.count >= AT_ONCE.1)
+}
+
+/// Whether a daemon has met it again and again ever since it started, and has never come up.
+fn holds_up_start(symptom: &Symptom, context: &Context) -> bool {
+    let own = symptom.process.instance.map(|own| context.instance(own));
+    let Some((own, (began, last))) = own.zip(symptom.span) else { return false };
+    own.is_still_starting()
+        && symptom.level >= Level::Warn
+        && symptom.exception.is_some()
+        && !symptom.suppressed
+        && symptom.group.count >= AT_ONCE.1
+        && own.started() >= Some(began - BEFORE)
+        && own.last_record() <= Some(last + BEFORE)
+}
+
+/// Of the `new` symptoms, exceptions that several daemons meet at once: the same one, or against the
+/// same process. One of those daemons must also log an ERROR then, since warnings alone are a
+/// client's mistake as often as not.
+fn corroborated(symptoms: &[Symptom], new: &[usize]) -> Vec<usize> {
+    let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for at in new.iter().copied() {
+        let (own, Some(exception)) = (&symptoms[at], symptoms[at].exception) else { continue };
+        if own.callees.is_empty() {
+            alike.entry((exception_template(exception), None)).or_default().push(at);
+        }
+        let named = own.peers.iter().filter(|it| it.role.is_server() && !it.is(&own.process));
+        let is_error = own.level >= Level::Error;
+        for process in named.chain(is_error.then_some(&own.process)) {
+            alike.entry((String::new(), Some(process.key()))).or_default().push(at);
+        }
+    }
+    let began = |at: &usize| symptoms[*at].began().unwrap_or_default();
+    let has_an_error = |at: &usize| {
+        let from = new.partition_point(|it| began(it) < began(at) - THREAD_SLACK);
+        let around = new[from..].iter().take_while(|it| began(it) <= began(at) + THREAD_SLACK);
+        let mut around = around.map(|it| &symptoms[*it]);
+        around.any(|it| it.level >= Level::Error && it.process.is(&symptoms[*at].process))
+    };
+    let is_borne_out = |together: &&[usize]| {
+        let processes = BTreeSet::from_iter(together.iter().map(|it| symptoms[*it].process.key()));
+        processes.len() > 1
+            && together.iter().any(|it| symptoms[*it].group.count >= AT_ONCE.1)
+            && together.iter().any(has_an_error)
+    };
+    let together =
+        alike.values().flat_map(|all| all.chunk_by(|a, b| began(b) <= began(a) + AT_ONCE.0));
+    together.filter(is_borne_out).flatten().copied().collect()
 }
 
 /// `symptom` under the signature of the component that it belongs to.

@@ -1,6 +1,7 @@
 //! What a collector concludes about its edges. `patterns/signatures/fleet.toml` has the wording.
 
 mod clock;
+mod format;
 mod links;
 mod registry;
 

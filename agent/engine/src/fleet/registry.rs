@@ -60,36 +60,32 @@ pub struct Timing {
     pub forget_after: Duration,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Registry {
-    edges: BTreeMap<String, Edge>,
+    pub(super) edges: BTreeMap<String, Edge>,
     /// By signature and node.
-    notices: BTreeMap<String, Notice>,
+    pub(super) notices: BTreeMap<String, Notice>,
     pub messages: Messages,
     /// From when to when the broker is known to have worked. Silence outside it shows nothing.
-    #[serde(skip)]
-    listened: Option<(Time, Time)>,
+    pub(super) listened: Option<(Time, Time)>,
     /// Since when the broker has not worked, and why.
-    #[serde(skip)]
-    outage: Option<(Time, String)>,
+    pub(super) outage: Option<(Time, String)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Edge {
-    beat: Heartbeat,
-    heard: Time,
-    is_silent: bool,
+#[derive(Clone, Debug, Default)]
+pub(super) struct Edge {
+    pub(super) beat: Heartbeat,
+    pub(super) heard: Time,
+    pub(super) is_silent: bool,
     /// The last number of each run, the latest run last.
-    runs: Vec<(u64, u64)>,
+    pub(super) runs: Vec<(u64, u64)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Notice {
-    last: Time,
-    count: u64,
-    condition: Condition,
+#[derive(Clone, Debug, Default)]
+pub(super) struct Notice {
+    pub(super) last: Time,
+    pub(super) count: u64,
+    pub(super) condition: Condition,
 }
 
 impl Registry {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use regionwatch_patterns::{Daemon, Event, Fields, Origin, Severity, Time, UNRECOGNISED, port_of};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Condition;
@@ -37,8 +36,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 
 /// Records of one signature and severity, in one daemon's log and about one server, with no long
 /// silence between them.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct FindingGroup {
     /// Stays the same while the group grows.
     pub key: u64,
@@ -60,9 +58,7 @@ pub struct FindingGroup {
     pub lines: Vec<u64>,
     pub peers: BTreeSet<String>,
     /// By peer: from when to when the records named it, the latest few times.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub streaks: BTreeMap<String, Vec<(Time, Time)>>,
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub tables: BTreeSet<String>,
     pub regions: BTreeSet<String>,
     /// Task attempts and containers.
@@ -80,8 +76,7 @@ pub struct FindingGroup {
     pub hold: Option<Hold>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Hold {
     pub source: String,
     pub holds: bool,
@@ -89,19 +84,16 @@ pub struct Hold {
     pub open_start: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct FindingGroups {
     /// By all that a group's records have in common. In the order of reading, which must not
     /// show in a report.
-    #[serde(rename = "runs")]
-    series: IndexMap<String, Vec<FindingGroup>, RandomState>,
+    pub(super) series: IndexMap<String, Vec<FindingGroup>, RandomState>,
     /// Evicted groups, summed, so that counts stay exact.
-    totals: BTreeMap<String, FindingGroup>,
-    length: usize,
+    pub(super) totals: BTreeMap<String, FindingGroup>,
+    pub(super) length: usize,
     /// How many of them are of unknown records.
-    #[serde(rename = "shapes")]
-    unknown: usize,
+    pub(super) unknown: usize,
 }
 
 impl FindingGroup {

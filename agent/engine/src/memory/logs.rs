@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use regionwatch_patterns::{Catalogue, Daemon, Event, FactKind, Origin, Time};
-use serde::{Deserialize, Serialize};
 
 use super::GROUP_GAP;
 use crate::records::{Records, Stored, decode};
@@ -22,29 +21,23 @@ const MAX_WORK: usize = 1000;
 const SHORTEST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A step in the life of a daemon: the log's own, or the one that `server` names.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LifecycleEvent {
     pub time: Time,
     pub kind: FactKind,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// The family that recovered, the kind of daemon that named itself, the port that it listens
     /// on, its version, or what was changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// For a start: the time of the record before it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Time>,
     /// The record, where it may be shown as evidence.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
     /// For a start, and beside a `text`: the file and line.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<(String, u64)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     pub origin: Arc<Origin>,
     /// The time of the earliest record.
@@ -54,7 +47,6 @@ pub struct Log {
     /// When a running agent last saw the log grow.
     pub arrived: Option<Time>,
     /// In time order.
-    #[serde(rename = "marks")]
     pub lifecycle: Vec<LifecycleEvent>,
     /// Work that has begun and not ended, by its kind and region.
     pub unfinished: BTreeMap<String, Event>,
@@ -62,11 +54,10 @@ pub struct Log {
     pub overdue: Vec<Event>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Logs {
     /// Sorted. Hashed too, since every event looks its log up and the paths are long and alike.
-    by_stream: IndexMap<String, Log, foldhash::fast::RandomState>,
+    pub(super) by_stream: IndexMap<String, Log, foldhash::fast::RandomState>,
     /// The latest time in any log.
     pub end: Option<Time>,
 }

@@ -2,6 +2,7 @@
 //! order in which files are read. Incidents are worked out from it afresh (`diagnosis`).
 
 mod activity;
+mod format;
 mod groups;
 mod logs;
 mod sessions;
@@ -13,7 +14,6 @@ use regionwatch_patterns::{
     Catalogue, Event, EventKind, FactKind, Time, address_of, host_of, is_address, is_localhost,
     port_of, short_host,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, Stored, decode, decode_into};
 pub use activity::ActivityLog;
@@ -25,10 +25,8 @@ pub use tasks::{Tasks, job_number};
 const MAX_ADDRESSES: usize = 20_000;
 const STOPS_KEPT_LONGER: std::time::Duration = std::time::Duration::from_secs(3600);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
-    #[serde(rename = "episodes")]
     pub groups: FindingGroups,
     pub logs: Logs,
     pub activity: ActivityLog,

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 
 use regionwatch_patterns::{Event, Time};
-use serde::{Deserialize, Serialize};
 
 use super::Logs;
 use crate::records::{Records, Stored, decode_into};
@@ -12,12 +11,11 @@ use crate::report::Evidence;
 
 const MAX_SESSIONS: usize = 4000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Sessions {
     /// By id: when it was opened, and in which log.
-    opened: BTreeMap<String, (Time, String)>,
-    expired: BTreeMap<String, (Time, Evidence)>,
+    pub(super) opened: BTreeMap<String, (Time, String)>,
+    pub(super) expired: BTreeMap<String, (Time, Evidence)>,
 }
 
 impl Sessions {

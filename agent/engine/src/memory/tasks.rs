@@ -5,22 +5,20 @@ use std::collections::BTreeMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use regionwatch_patterns::{Daemon, Event, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, Stored, decode_into};
 
 const MAX_ATTEMPTS: usize = 20_000;
 const MAX_JOBS: usize = 1000;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tasks {
     /// By attempt, in the order in which they were read.
-    nodes: IndexMap<String, String, RandomState>,
+    pub(super) nodes: IndexMap<String, String, RandomState>,
     /// When each node was last given a task, which shows that it was alive.
-    last_placed: IndexMap<String, Time, RandomState>,
+    pub(super) last_placed: IndexMap<String, Time, RandomState>,
     /// Those that failed, by their number, with their names where a log gave them.
-    failed_jobs: BTreeMap<String, Option<String>>,
+    pub(super) failed_jobs: BTreeMap<String, Option<String>>,
 }
 
 /// The `<cluster start>_<number>` that the ids of a job, its attempts and its containers share.

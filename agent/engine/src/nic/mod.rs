@@ -1,5 +1,6 @@
 //! Finds packet loss in the counters of network interfaces and TCP.
 
+mod format;
 mod judge;
 mod sample;
 #[cfg(test)]
@@ -10,7 +11,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use regionwatch_patterns::{Time, same_host};
-use serde::{Deserialize, Serialize};
 
 use crate::Condition;
 use crate::records::{Records, Stored, decode};
@@ -22,13 +22,12 @@ use window::Window;
 const HOUR: Duration = Duration::from_secs(3600);
 const MAX_INTERFACES: usize = 64;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Monitor {
     hosts: BTreeMap<String, Host>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Host {
     last: Sample,
     links: BTreeMap<String, Link>,
@@ -36,7 +35,7 @@ struct Host {
     errors: Window<u64>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Link {
     recent: Window<Counters>,
     /// None for a port that has no cable, which is no fault.

@@ -17,8 +17,7 @@ const MIN_FAILURES: u32 = 3;
 const TOGETHER: Duration = Duration::from_secs(15);
 const MAX_PROCESSES: usize = 50_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
     /// Not even its host answered.
     #[default]
@@ -33,8 +32,7 @@ pub enum Answer {
 }
 
 /// What its master or NameNode says of a daemon.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
     #[default]
     Unknown,
@@ -47,7 +45,7 @@ pub enum Standing {
 }
 
 /// The latest attempt to reach one daemon.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Probe {
     pub role: Daemon,
     pub host: String,
@@ -64,22 +62,22 @@ pub struct Probe {
     /// How many probes in a row have failed.
     pub failures: u32,
     pub standing: Standing,
+    /// Since when `port`, which used to take connections, has not, though its web port answers.
+    pub closed_since: Option<Time>,
     /// What else a person should see beside its state, such as "safe mode".
     pub note: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Known {
     pub probe: Probe,
     /// What it last answered. One that never did may be behind a firewall, or on another port.
-    answered: Option<Answer>,
+    pub(super) answered: Option<Answer>,
     /// Its absence has called for a person, which holds until it answers.
-    is_overdue: bool,
-    #[serde(skip)]
-    is_asked: bool,
+    pub(super) is_overdue: bool,
+    pub(super) is_asked: bool,
     /// When it was last silent together with all others. They do not all return at once.
-    #[serde(skip)]
-    blacked_out: Time,
+    pub(super) blacked_out: Time,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -107,6 +105,7 @@ impl Known {
     pub fn state(&self) -> ProcessState {
         let is_leaving = self.probe.standing == Standing::Leaving && !self.is_overdue;
         match self.probe.answer {
+            Answer::Serving if self.probe.closed_since.is_some() => ProcessState::Unresponsive,
             Answer::Serving => ProcessState::Live,
             Answer::Standby => ProcessState::Standby,
             Answer::NotServing => ProcessState::Unknown,
@@ -250,8 +249,28 @@ impl Liveness {
         });
         down.chain(self.leaderless(now))
             .chain(self.left_out(now))
+            .chain(self.walled_off(now))
             .chain(blackout.flatten())
             .collect()
+    }
+
+    /// HBase's daemons that nobody can call. If that is all of them, the wall may be around us.
+    fn walled_off(&self, now: Time) -> impl Iterator<Item = Condition> {
+        let serving = self.iter().filter(|it| it.probe.answer == Answer::Serving);
+        let hbase =
+            serving.filter(|it| matches!(it.probe.role, Daemon::Master | Daemon::RegionServer));
+        let (severity, wait) = match hbase.clone().any(|it| it.probe.closed_since.is_none()) {
+            true => (Severity::Critical, THRESHOLDS.liveness.vital),
+            false => (Severity::Warning, THRESHOLDS.liveness.other),
+        };
+        hbase.filter_map(move |known| {
+            let Probe { url, port, closed_since, .. } = &known.probe;
+            let since = closed_since.filter(|since| now.since(*since) >= wait)?;
+            let text = format!("{url} answers, but port {port} takes no connection");
+            let fields = Fields::default().with("port", port).with("host_answers", "yes");
+            let condition = known.condition("rpc-port-closed", severity, text);
+            Some(Condition { since: Some(since), fields, ..condition })
+        })
     }
 
     /// Members of an ensemble that serves without them.
@@ -327,6 +346,7 @@ impl Stored for Liveness {
                 probe.since,
                 probe.answer as u8,
                 probe.standing as u8,
+                probe.closed_since,
                 &probe.server,
                 known.is_overdue,
             );

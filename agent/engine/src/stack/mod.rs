@@ -1,6 +1,7 @@
 //! What the daemons' own ports say: who is there (`read`), who answers (`liveness`), and who is
 //! slow or about to fail (`gauges`). `patterns/signatures/stack.toml` has the wording.
 
+mod format;
 mod gauges;
 mod liveness;
 pub mod read;

@@ -53,6 +53,16 @@ impl<'a> Instance<'a> {
         self.stop_requested.is_some() || self.exit.is_some()
     }
 
+    /// Whether its log would say that it had come up, and does not.
+    pub fn is_still_starting(&self) -> bool {
+        let logs_progress = match self.role {
+            // Their script announces a start even where they log only warnings.
+            Daemon::Master | Daemon::RegionServer => self.of_kind(FactKind::Version).count() > 0,
+            role => role.is_server() && role != Daemon::Gateway && self.logs_signals,
+        };
+        logs_progress && self.start.is_some() && self.ready.is_none() && !self.logged_its_end()
+    }
+
     /// A log that is read through the daemon's own port lacks its last lines until the daemon is back.
     pub fn has_unread_end(&self) -> bool {
         self.next.is_none() && self.log.origin.is_pulled()

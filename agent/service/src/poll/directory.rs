@@ -191,6 +191,13 @@ impl Directory {
         }
     }
 
+    pub fn record_rpc_port(&mut self, key: &Key, has_closed: bool, sent: Time) {
+        let Some(Member { probe, .. }) = self.members.get_mut(key) else { return };
+        // While it is closed a wait runs in the engine, which must be asked for a report to notice.
+        self.has_changed |= has_closed || probe.closed_since.is_some();
+        probe.closed_since = probe.closed_since.or(Some(sent)).filter(|_| has_closed);
+    }
+
     /// Takes the active master's list. Only a daemon that closes its session is replaced, or leaves
     /// the list, before that session could have expired.
     fn take_roster(&mut self, live: &[String], now: Time) {

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use regionwatch_engine::stack::Answer;
 use regionwatch_engine::stack::read::{self, Reply};
@@ -17,6 +17,8 @@ use super::web::{TooSlow, Web};
 /// Every JVM has this, and it takes none of the daemon's locks.
 const SMALLEST_PAGE: &str = "jmx?get=java.lang:type=Runtime::StartTime";
 const CONNECT: Duration = Duration::from_secs(2);
+/// A port that is open is tried no more often than this.
+const RETRY_OPEN: Duration = Duration::from_secs(5);
 const LONGEST_SRVR: u64 = 4096;
 
 pub struct Prober {
@@ -24,6 +26,14 @@ pub struct Prober {
     pub patience: Duration,
     /// Stands in while the name service fails, which says nothing of the daemon.
     pub addresses: Vec<SocketAddr>,
+    /// When its RPC port was last tried, and when it last took a connection.
+    pub rpc_tried: Option<Instant>,
+    pub rpc_open: Option<Instant>,
+}
+
+fn is_our_fault(error: &io::Error) -> bool {
+    use nix::libc::{EADDRNOTAVAIL, EMFILE, ENFILE};
+    matches!(error.raw_os_error(), Some(EMFILE | ENFILE | EADDRNOTAVAIL))
 }
 
 impl Prober {
@@ -48,14 +58,26 @@ impl Prober {
             // It runs, and will not say more: it is starting or stopping, or wants a ticket.
             Ok(_) => Answer::NotServing,
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => Answer::Refused,
-            Err(error)
-                if matches!(error.raw_os_error(), Some(nix::libc::EMFILE | nix::libc::ENFILE)) =>
-            {
-                None?
-            }
+            Err(error) if is_our_fault(&error) => None?,
             Err(_) => Answer::Unreachable,
         };
         Some(Reply { answer, ..Reply::default() })
+    }
+
+    /// Whether an RPC port that used to take connections takes none. One that never did may just be
+    /// closed to us.
+    pub async fn has_closed(&mut self, root: &Url, port: u16) -> bool {
+        let rests = if self.rpc_open.is_some() { self.rpc_open } else { self.rpc_tried };
+        let pause = if self.rpc_open.is_some() { RETRY_OPEN } else { 60 * RETRY_OPEN };
+        if rests.is_some_and(|since| since.elapsed() < pause) {
+            return false;
+        }
+        self.rpc_tried = Some(Instant::now());
+        match self.connect(root, port).await {
+            Ok(_) => self.rpc_open = self.rpc_tried,
+            Err(error) => return self.rpc_open.is_some() && !is_our_fault(&error),
+        }
+        false
     }
 
     async fn srvr(&mut self, root: &Url) -> anyhow::Result<String> {

@@ -56,6 +56,11 @@ public class Operator extends Driver {
       case "scan": try (Table t = table(a[1])) { t.getScanner(FAMILY).forEach(row -> {}); } break;
       case "plant-garbage": plantGarbage(a[1]); break;
       case "delete-hfiles": for (FileStatus f : dfs.listStatus(store(a[1]))) dfs.delete(f.getPath(), false); break;
+      case "delete": for (FileStatus f : dfs.globStatus(new Path(a[1]))) dfs.delete(f.getPath(), true); break;
+      case "delete-znodes": try (ZooKeeper zk = zooKeeper()) { ZKUtil.deleteRecursive(zk, a[1]); } break;
+      case "blunder": blunder(a[1]); break;
+      case "alter": admin.modifyColumnFamily(TableName.valueOf(a[1]), ColumnFamilyDescriptorBuilder.newBuilder(FAMILY).setMaxVersions(number(a[2])).build()); break;
+      case "truncate": admin.truncateTable(TableName.valueOf(a[1]), true); break;
       case "disable": admin.disableTable(TableName.valueOf(a[1])); break;
       case "enable": admin.enableTable(TableName.valueOf(a[1])); break;
       case "compact": admin.majorCompact(TableName.valueOf(a[1])); break;
@@ -128,9 +133,36 @@ public class Operator extends Driver {
     }
   }
 
+  /** Requests that are refused through the caller's own fault. */
+  private void blunder(String name) {
+    byte[] nothing = "nothing".getBytes();
+    List<Callable<?>> requests = List.of(
+        () -> table(name).get(new Get(row(1)).addFamily(nothing)),
+        () -> table(name).getScanner(nothing).next(),
+        () -> table("missing").get(new Get(row(1))),
+        () -> table(name).incrementColumnValue(row(10), FAMILY, "v".getBytes(), 1),
+        () -> table(name).append(new Append(row(1)).addColumn(nothing, nothing, nothing)),
+        () -> super.run(new String[] {"create", name, "1"}),
+        () -> perform(new String[] {"enable", name}),
+        () -> dfs.open(new Path("/user/etl/missing")),
+        () -> dfs.create(new Path("/hbase/hbase.id"), false),
+        () -> dfs.delete(new Path("/hbase/data"), false));
+    for (Callable<?> request : requests) {
+      try {
+        request.call();
+      } catch (Exception e) {
+        load.failed(e);
+      }
+    }
+  }
+
+  private ZooKeeper zooKeeper() throws IOException {
+    return new ZooKeeper(conf.get("hbase.zookeeper.quorum"), 15_000, event -> {});
+  }
+
   /** HBase alone writes too little to ZooKeeper for its disk to matter. */
   private void writeZnodes() throws Exception {
-    try (ZooKeeper zk = new ZooKeeper(conf.get("hbase.zookeeper.quorum"), 15_000, event -> {})) {
+    try (ZooKeeper zk = zooKeeper()) {
       for (int i = 0; i < 40; i++) {
         zk.create("/lock-", new byte[4096], ZooDefs.Ids.OPEN_ACL_UNSAFE, CreateMode.EPHEMERAL_SEQUENTIAL);
         Thread.sleep(500);

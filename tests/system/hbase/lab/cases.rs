@@ -1,6 +1,6 @@
 //! Every kind of fault, the victims that it fits, and whether it calls for an alert.
 
-use super::faults::{hbase, jobs, network, planned, process, slow, storage};
+use super::faults::{accidents, hbase, jobs, network, planned, process, slow, storage};
 use super::role::*;
 use super::shape::Shape;
 use super::trial::Trial;
@@ -38,6 +38,7 @@ const SPARE: &[Victim] = &[Any(JOURNALNODE), Active(ZKFC), Any(RESOURCEMANAGER)]
 const HOSTS: &[Victim] = &[Active(ZOOKEEPER), Active(NAMENODE), Active(MASTER), Any(REGIONSERVER)];
 const WITH_DISK: &[Victim] =
     &[Any(JOURNALNODE), Active(NAMENODE), Any(DATANODE), Active(ZOOKEEPER)];
+const BY_PORT: &[Victim] = &[Active(NAMENODE), Active(MASTER), Any(DATANODE), Any(REGIONSERVER)];
 const SERVER: &[Victim] = &[Any(REGIONSERVER)];
 const HDFS: &[Victim] = &[Active(NAMENODE)];
 const YARN: &[Victim] = &[Any(RESOURCEMANAGER)];
@@ -66,6 +67,9 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("exhaust-heap", process::exhaust_heap, SPARE, Must),
     ("few-descriptors", process::few_descriptors, BUSY, Must),
     ("few-descriptors", process::few_descriptors, SPARE, May),
+    ("little-memory", process::little_memory, BUSY, May),
+    ("crash", process::crash, BUSY, Must),
+    ("kill-every", process::kill_all, &[Any(DATANODE), Any(REGIONSERVER), Any(ZOOKEEPER)], Must),
     ("bad-setting", process::bad_setting, RESTARTABLE, Must),
     ("missing-jar", process::missing_jar, RESTARTABLE, Must),
     ("freeze-host", process::freeze_host, HOSTS, Must),
@@ -73,6 +77,12 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("full-disk", storage::full_disk, WITH_DISK, Must),
     // ZooKeeper would go on writing to the file that it has open.
     ("read-only-disk", storage::read_only_disk, WITH_DISK.split_at(3).0, Must),
+    ("dead-disk", storage::dead_disk, WITH_DISK, Must),
+    ("wipe-disk", accidents::wipe_disk, WITH_DISK.split_at(3).0, Must),
+    ("delete-wals", accidents::delete_wals, SERVER, Must),
+    ("delete-table-folder", accidents::delete_table_folder, SERVER, Must),
+    ("delete-data", accidents::delete_master_data, &[Active(MASTER)], Must),
+    ("delete-znodes", accidents::delete_znodes, &[Active(ZOOKEEPER)], Must),
     ("slow-disk", storage::slow_disk, &[Any(DATANODE)], Must),
     (
         "slow-disk",
@@ -93,16 +103,24 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("packet-loss", network::packet_loss, HOSTS, Must),
     ("delay", network::delay, SERVER, Must),
     ("delay", network::delay, HOSTS.split_at(3).0, May),
+    ("drop-port", network::drop_port, BY_PORT, Must),
+    ("reject-port", network::reject_port, BY_PORT, Must),
+    ("lose-large-packets", network::lose_large_packets, SERVER, Must),
+    ("few-ports", network::few_ports, SERVER, Must),
     ("lose-name", network::lose_name, &[Any(REGIONSERVER), Any(DATANODE)], Must),
     ("skew-clock", network::skew_clock, SERVER, Must),
     ("unopenable-region", hbase::unopenable_region, SERVER, Must),
     ("throwing-coprocessor", hbase::throwing_coprocessor, SERVER, Must),
+    ("stalling-coprocessor", hbase::stalling_coprocessor, SERVER, Must),
     ("failed-snapshot", hbase::failed_snapshot, SERVER, May),
     ("failed-bulk-load", hbase::failed_bulk_load, SERVER, May),
     ("absent-peer", hbase::absent_peer, SERVER, Must),
     ("hot-region", hbase::hot_region, SERVER, Must),
     ("nothing", planned::nothing, SERVER, Never),
     ("housekeeping", planned::housekeeping, SERVER, Never),
+    ("table-churn", planned::table_churn, SERVER, Never),
+    ("client-mistakes", planned::client_mistakes, SERVER, Never),
+    ("health-checks", planned::health_checks, SERVER, Never),
     ("graceful-restart", planned::graceful_restart, SERVER, Never),
     ("decommission", planned::decommission, &[Any(DATANODE)], Never),
     ("stop-and-start", planned::stop_and_start, &[Active(MASTER)], Never),

@@ -161,3 +161,16 @@ impl fmt::Display for Daemon {
         write!(out, "{} on {}", self.role.name, self.host)
     }
 }
+
+/// The port on which it serves the rest of the cluster.
+pub fn port_of(role: &Role) -> Option<u16> {
+    let ports = [
+        (ZOOKEEPER, 2181),
+        (JOURNALNODE, 8485),
+        (NAMENODE, 8020),
+        (DATANODE, 9866),
+        (MASTER, 16000),
+        (REGIONSERVER, 16020),
+    ];
+    ports.into_iter().find(|(known, _)| *known == role).map(|(_, port)| port)
+}

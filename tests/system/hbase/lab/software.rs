@@ -9,11 +9,12 @@ use super::role::Package;
 use super::shape::Shape;
 use crate::hbase::{CONF, jars, output_of};
 
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 7] = [
     "Driver.java",
     "ImportJob.java",
     "Leak.java",
     "Operator.java",
+    "StallingObserver.java",
     "SteadyLoad.java",
     "ThrowingObserver.java",
 ];

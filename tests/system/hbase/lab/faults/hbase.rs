@@ -33,6 +33,15 @@ pub fn throwing_coprocessor(trial: &mut Trial, server: Daemon) {
     trial.wait_long();
 }
 
+pub fn stalling_coprocessor(trial: &mut Trial, server: Daemon) {
+    create_table_on(trial, server, "invoices", "coprocessor=StallingObserver");
+    trial.begin(format!("a coprocessor holds every handler of the {server}"), vec![server.into()]);
+    trial.ask("read invoices 60 10");
+    trial.wait_long();
+    sleep(Duration::from_secs(15));
+    trial.is_spoiled = true;
+}
+
 pub fn failed_snapshot(trial: &mut Trial, server: Daemon) {
     create_table_on(trial, server, "invoices", "");
     trial.ask("fill invoices");

@@ -1,8 +1,12 @@
 //! Faults of the network, of names and of clocks.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use super::process::crash_loop;
+use super::storage::use_the_disks;
 use crate::hbase::lab::network::SWITCH;
-use crate::hbase::lab::role::Daemon;
+use crate::hbase::lab::role::{Daemon, port_of};
 use crate::hbase::lab::site::Flaw;
 use crate::hbase::lab::trial::{Trial, machine};
 
@@ -39,10 +43,54 @@ fn drop_packets(trial: &mut Trial, paths: &[(&str, &str)], share: f64) {
         let rule = format!("-s {from} -m statistic --mode random --probability {share} -j DROP");
         trial.network().sh(to, &format!("iptables -A INPUT {rule}"));
     }
+    lift_rules(trial);
+}
+
+fn lift_rules(trial: &mut Trial) {
     trial.wait_long();
     for host in trial.network().hosts() {
         trial.network().sh(host, "iptables -F INPUT");
     }
+    trial.end();
+}
+
+pub fn drop_port(trial: &mut Trial, victim: Daemon) {
+    close_port(trial, victim, "DROP");
+}
+
+/// As firewalld does.
+pub fn reject_port(trial: &mut Trial, victim: Daemon) {
+    close_port(trial, victim, "REJECT --reject-with icmp-host-prohibited");
+}
+
+fn close_port(trial: &mut Trial, victim: Daemon, target: &str) {
+    let port = port_of(victim.role).unwrap();
+    let what = format!("a firewall closes port {port} of the {victim}: {target}");
+    trial.begin(what, vec![victim.into(), machine(victim.host)]);
+    let rule = format!("iptables -A INPUT -i eth0 -p tcp --dport {port} -j {target}");
+    trial.network().sh(victim.host, &rule);
+    use_the_disks(trial);
+    // HBase's daemons wait a minute for an answer from each other.
+    sleep(Duration::from_secs(40));
+    lift_rules(trial);
+}
+
+/// As behind a switch port with a smaller MTU: heartbeats pass, and data does not.
+pub fn lose_large_packets(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    trial.begin(format!("no packet over 1,000 bytes reaches {host}"), trial.blame_host(host));
+    trial.network().sh(host, "iptables -A INPUT -i eth0 -m length --length 1000: -j DROP");
+    use_the_disks(trial);
+    lift_rules(trial);
+}
+
+pub fn few_ports(trial: &mut Trial, victim: Daemon) {
+    let what = format!("{} has one port left for outgoing connections", victim.host);
+    trial.begin(what, vec![victim.into(), machine(victim.host)]);
+    let range = |range| format!("echo {range} > /proc/sys/net/ipv4/ip_local_port_range");
+    trial.network().sh(victim.host, &range("61000 61000"));
+    use_the_disks(trial);
+    trial.wait_long();
+    trial.network().sh(victim.host, &range("32768 60999"));
     trial.end();
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
@@ -27,6 +27,54 @@ pub fn housekeeping(trial: &mut Trial, _: Daemon) {
     for command in ["bulk-load users", "split users row2000", "compact orders", "drop users"] {
         trial.ask(command);
         sleep(Duration::from_secs(4));
+    }
+    finish(trial);
+}
+
+pub fn table_churn(trial: &mut Trial, _: Daemon) {
+    trial.begin("tables are altered and truncated while they are in use".into(), vec![]);
+    for command in ["create users 6", "write users 4 100 5", "alter orders 2", "alter users 3"] {
+        trial.ask(command);
+    }
+    for command in ["disable users", "truncate users", "alter orders 1", "rest", "drop users"] {
+        trial.ask(command);
+        sleep(Duration::from_secs(3));
+    }
+    finish(trial);
+}
+
+pub fn client_mistakes(trial: &mut Trial, _: Daemon) {
+    trial.ask("create users 3");
+    trial.ask("fill users");
+    trial.begin("a client asks again and again for what is not there".into(), vec![]);
+    let deadline = Instant::now() + trial.long_time();
+    while Instant::now() < deadline {
+        trial.ask("blunder users");
+    }
+    finish(trial);
+}
+
+/// A load balancer or a monitor that is pointed at the wrong ports.
+pub fn health_checks(trial: &mut Trial, _: Daemon) {
+    trial.begin("a monitor tries HTTP, TLS and a bare connection on every port".into(), vec![]);
+    let mut ends = String::new();
+    for host in trial.shape().hosts() {
+        let listening = trial.network().sh(host, "ss -Hltn | grep -v ' 127\\.\\|:127\\.' || true");
+        let ports =
+            listening.lines().filter_map(|it| it.split_whitespace().nth(3)?.rsplit_once(':'));
+        ends.extend(ports.map(|(_, port)| format!(" {host}:{port}")));
+    }
+    let script = format!(
+        r#"for end in {ends}; do
+            for hello in 'GET /health HTTP/1.1\r\n\r\n' '\026\003\001\002\000\001\000\001\374\003\003' ''
+            do printf "$hello" | socat -t 0.02 - "TCP:$end" >/dev/null 2>&1 || true
+            done
+        done"#
+    );
+    let deadline = Instant::now() + trial.long_time();
+    while Instant::now() < deadline {
+        trial.network().sh(CLIENT_HOST, &script);
+        sleep(Duration::from_secs(2));
     }
     finish(trial);
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+use nix::sys::signal::Signal::{SIGCONT, SIGSEGV, SIGSTOP};
 
 use crate::hbase::lab::role::{Daemon, MASTER, NODEMANAGER};
 use crate::hbase::lab::site::Flaw;
@@ -19,6 +19,21 @@ pub fn kill(trial: &mut Trial, victim: Daemon) {
 pub fn kill_now(trial: &mut Trial, victim: Daemon) {
     trial.begin(format!("kill -9 of the {victim}"), vec![victim.into()]);
     trial.daemons().kill(victim);
+}
+
+pub fn crash(trial: &mut Trial, victim: Daemon) {
+    trial.begin(format!("the JVM of the {victim} crashes"), vec![victim.into()]);
+    trial.daemons().signal(victim, SIGSEGV);
+    trial.wait_long();
+}
+
+pub fn kill_all(trial: &mut Trial, Daemon { role, .. }: Daemon) {
+    let victims = trial.shape().with_role(role);
+    let culprits = victims.iter().map(|&victim| victim.into()).collect();
+    trial.begin(format!("kill -9 of every {}", role.name), culprits);
+    victims.into_iter().for_each(|victim| trial.daemons().kill(victim));
+    trial.wait_long();
+    trial.is_spoiled = true;
 }
 
 pub fn kill_with_master(trial: &mut Trial, victim: Daemon) {
@@ -86,9 +101,17 @@ pub fn leak(trial: &mut Trial, victim: Daemon, step_ms: u32) {
 }
 
 pub fn few_descriptors(trial: &mut Trial, victim: Daemon) {
-    trial.begin(format!("the {victim} can open no more files or sockets"), vec![victim.into()]);
+    limit(trial, victim, "can open no more files or sockets", "--nofile=64:");
+}
+
+pub fn little_memory(trial: &mut Trial, victim: Daemon) {
+    limit(trial, victim, "can map no more memory", "--as=1000000:");
+}
+
+fn limit(trial: &mut Trial, victim: Daemon, effect: &str, limit: &str) {
+    trial.begin(format!("the {victim} {effect}"), vec![victim.into()]);
     let pid = trial.daemons().pid(victim).unwrap();
-    output_of(Command::new("prlimit").args([&format!("--pid={pid}"), "--nofile=64:"]));
+    output_of(Command::new("prlimit").args([&format!("--pid={pid}"), limit]));
     super::storage::use_the_disks(trial);
     trial.wait_long();
     trial.afterwards(move |daemons| daemons.kill(victim));

@@ -53,6 +53,17 @@ pub fn read_only_disk(trial: &mut Trial, victim: Daemon) {
     break_disk(trial, victim, r#"mount --bind -o ro "$DATA" "$DATA""#, r#"umount "$DATA""#);
 }
 
+/// Shuts the file system down, after which every read and write of it fails.
+pub fn dead_disk(trial: &mut Trial, victim: Daemon) {
+    begin_on_disk(trial, victim, "fails every read and write");
+    let shut_down =
+        r#"perl -e 'open F, $ENV{DATA}; $how = pack "L", 2; ioctl F, 0x8004587d, $how or die'"#;
+    trial.network().sh(victim.host, shut_down);
+    use_the_disks(trial);
+    trial.wait_long();
+    trial.is_spoiled = true;
+}
+
 pub fn slow_disk(trial: &mut Trial, victim: Daemon) {
     begin_on_disk(trial, victim, "holds up each write for up to 4 s");
     use_the_disks(trial);
