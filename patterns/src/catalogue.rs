@@ -32,6 +32,7 @@ struct File {
     role: Vec<Role>,
     component: Vec<Component>,
     uninformative: Vec<String>,
+    side_channels: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -75,6 +76,7 @@ pub struct Catalogue {
     roles: Vec<Role>,
     components: Vec<Component>,
     uninformative: Vec<String>,
+    side_channels: Vec<String>,
 }
 
 impl Catalogue {
@@ -158,6 +160,11 @@ impl Catalogue {
         self.uninformative.iter().any(|text| exception.contains(text))
     }
 
+    /// Whether `logger` belongs to something that a daemon serves just as well without.
+    pub fn is_side_channel(&self, logger: &str) -> bool {
+        self.side_channels.iter().any(|name| logger.contains(name))
+    }
+
     /// The TOML of a built-in rule, for a user to copy and change.
     pub fn built_in_source(id: &str) -> Option<String> {
         let id_line = format!("\nid = \"{id}\"\n");
@@ -217,6 +224,7 @@ struct Draft {
     roles: Vec<Role>,
     components: Vec<Component>,
     uninformative: Vec<String>,
+    side_channels: Vec<String>,
 }
 
 impl Draft {
@@ -254,6 +262,7 @@ impl Draft {
         self.roles.extend(file.role);
         self.components.extend(file.component);
         self.uninformative.extend(file.uninformative);
+        self.side_channels.extend(file.side_channels);
         Ok(())
     }
 
@@ -294,6 +303,7 @@ impl Draft {
             roles,
             components,
             uninformative,
+            side_channels,
         } = self;
         for (index, signature) in
             rules.iter().enumerate().filter_map(|(at, it)| Some((at, it.signature()?)))
@@ -325,6 +335,7 @@ impl Draft {
             roles,
             components,
             uninformative,
+            side_channels,
         })
     }
 }

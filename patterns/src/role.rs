@@ -17,6 +17,8 @@ pub struct Role {
     pub ports: Vec<u16>,
     /// Parts of logger and thread names that only this role has. One that ends in a dot is a package.
     pub loggers: Vec<String>,
+    /// Words of the records that it logs about one client's request or connection.
+    pub serving: Vec<String>,
     /// The roles that cannot work without it.
     pub callers: Vec<Daemon>,
     /// What those log while it is away, even when they do not name it.

@@ -165,6 +165,8 @@ pub enum Trait {
     Lasting,
     /// It comes from the process's own JVM or operating system, so no other process is to blame.
     Local,
+    /// Where a server logs it about a client's request or connection, the trouble is that client's.
+    PerClient,
 }
 
 #[derive(Clone, Debug, Deserialize)]

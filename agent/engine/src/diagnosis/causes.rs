@@ -8,6 +8,7 @@ use regionwatch_patterns::{Confidence, Join, Severity, Time, Trait};
 use super::context::{CLOCK_SLACK, Context};
 use super::dependence::{self, Absence};
 use super::index::Index;
+use super::scope::Scope;
 use super::symptom::Symptom;
 use super::{links, recovery};
 
@@ -79,6 +80,7 @@ fn bear_each_other_out(cause: &Symptom, effect: &Symptom, join: Join, context: &
             && it.group.severity > Severity::Info
             && !it.signature.incident.never
             && !it.suppressed
+            && it.scope == Scope::Own
             && came_up_after(it, context).is_none()
     };
     let are_two_facts = join != Join::Record && cause.family() != effect.family();

@@ -1,13 +1,14 @@
 //! Works out findings and incidents from memory. It is a pure function, run afresh for every
 //! report, so a cause that arrives late simply gives a better answer.
 //!
-//! 1. `symptom`: which process each group of findings is about, and whom it blames.
+//! 1. `symptom`, `scope`: which process each group of findings is about, and whom it blames.
 //! 2. `stalls`, `exits`, `silent_ends`, `takeovers`, `network`: add what no record says.
 //! 3. `suppression`: set aside what comes with deliberate stops and ordinary starts.
 //! 4. `causes`, `related`: give each symptom its likeliest cause, and put those of one outage together.
 //! 5. `ranking`, `unknown`, `culprit`: find where each outage began.
 //! 6. `incident`, `concerns`, `states`: write the report.
 
+mod alarms;
 mod callers;
 mod causes;
 mod changes;
@@ -29,6 +30,7 @@ mod ranking;
 mod reason;
 mod recovery;
 mod related;
+mod scope;
 mod silent_ends;
 mod stalls;
 mod states;

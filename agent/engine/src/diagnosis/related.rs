@@ -235,12 +235,16 @@ fn is_same_trouble(
                 || other_is_root && (both(Trait::SharedService) || same_peer || same_condition))
 }
 
-/// Whether `other` is slow or unanswered calls to the host of `root`, whose own calls time out.
+/// Whether `other` is slow or unanswered calls to the host of `root`, whose own calls time out, or
+/// calls that name nobody, from a host that `root` waits for.
 fn is_other_end(root: &Symptom, other: &Symptom) -> bool {
     root.has(Trait::Timeout)
         && (other.has(Trait::Timeout) || other.has(Trait::Backdated))
         && !root.process.shares_machine(&other.process)
-        && other.names(&root.process.host())
+        && (other.names(&root.process.host())
+            || other.peers.is_empty()
+                && other.has(Trait::Timeout)
+                && root.names(&other.process.host()))
         && root.gap_to(other) <= CLOCK_SLACK
 }
 

@@ -11,8 +11,10 @@ use regionwatch_patterns::{
 };
 
 use super::context::Context;
+use super::scope::{self, Scope};
 use super::subject;
 use crate::memory::{FindingGroup, Logs, job_number};
+
 use crate::topology::Process;
 
 /// The other end of calls that failed.
@@ -51,6 +53,7 @@ pub struct Symptom<'a> {
     pub suspect: Option<u64>,
     /// It calls for a person, whether or not it is joined to anything.
     pub alarming: bool,
+    pub scope: Scope,
     /// It may explain an incident, but never opens one.
     pub suppressed: bool,
     /// How grave it is shown to be: its group's, unless a deliberate stop explains it.
@@ -85,6 +88,7 @@ impl<'a> Symptom<'a> {
                 .filter(|it| !context.catalogue.is_uninformative(it)),
             alarming: meets_trigger(group, signature),
             suspect: None,
+            scope: Scope::Own,
             suppressed: false,
             shown_severity: group.severity,
         };
@@ -93,6 +97,13 @@ impl<'a> Symptom<'a> {
             && !matches!(symptom.process.role, Daemon::Task | Daemon::Client)
             && !signature.incident.never;
         symptom.resolve_peers(context);
+        symptom.scope = scope::of(&symptom, context);
+        symptom.alarming &= match symptom.scope {
+            Scope::Own => true,
+            // An unknown error in a flood of requests is likelier a fault in the server.
+            Scope::Clients => symptom.is_unknown(),
+            Scope::SideChannel => false,
+        };
         Some(symptom)
     }
 

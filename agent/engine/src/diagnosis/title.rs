@@ -9,6 +9,7 @@ use super::figures;
 use super::impact::Lost;
 use super::outage::Outage;
 use super::ranking::weight;
+use super::scope::Scope;
 use super::symptom::Symptom;
 use super::wording::{at_the_start, counted, who};
 use crate::report::Impact;
@@ -39,6 +40,9 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
         (Ground::Own, None) if let Some(others) = fellow_deaths(outage) => {
             format!("{}, like {others} more", outage.root.title(context))
         }
+        (Ground::Own, None) if is_a_refusal(outage.root) => {
+            format!("turned down a client that {}", outage.root.title(context))
+        }
         (Ground::Own, None) => outage.root.title(context),
     };
     let subject = own_end
@@ -50,6 +54,14 @@ pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
         Some(effect) => format!("{title}; {effect}"),
         None => title,
     }
+}
+
+/// Such a signature's title speaks of the client.
+fn is_a_refusal(root: &Symptom) -> bool {
+    root.scope == Scope::Clients
+        && root.signature.has(Trait::PerClient)
+        && !root.is_unknown()
+        && root.family() != "network"
 }
 
 /// How many others of its role died with a root that is a death. Region servers are told as the effect.

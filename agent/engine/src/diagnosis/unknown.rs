@@ -5,11 +5,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait, exception_template};
+use regionwatch_patterns::{Daemon, Level, Severity, Time, Trait};
 
+use super::alarms::{corroborated, holds_up_start, is_local_fault};
 use super::callers;
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::ranking::Ranking;
+use super::scope::Scope;
 use super::symptom::Symptom;
 
 /// A template that was logged this long before a failure, or after it, does not come with it.
@@ -19,8 +21,6 @@ const BEFORE: Duration = Duration::from_secs(2 * 60);
 const JUST_BEFORE: Duration = Duration::from_secs(5);
 /// A new error that goes on for this long, this often, calls for a person.
 const PERSISTENT: (Duration, u64) = (Duration::from_secs(3600), 20);
-/// New errors that bear each other out begin within this time, and one comes this often.
-const AT_ONCE: (Duration, u64) = (Duration::from_secs(20), 4);
 
 pub struct Unknown<'a> {
     /// Those that call for nobody by themselves, in the order in which they began.
@@ -118,6 +118,7 @@ impl<'a> Unknown<'a> {
             && symptom.exception.is_some()
             && symptom.process.role.is_server()
             && !symptom.suppressed
+            && symptom.scope == Scope::Own
             && last.since(began) >= PERSISTENT.0
             && symptom.group.count >= PERSISTENT.1
             && !self.is_routine(symptom, began)
@@ -205,58 +206,6 @@ impl<'a> Unknown<'a> {
         let earlier = (lead > CLOCK_SLACK).then_some(lead);
         (lead <= reach).then_some((Reverse((has_exception, is_error)), earlier))
     }
-}
-
-/// No client's mistake makes a daemon's own disk, limits or JVM fail.
-fn is_local_fault(symptom: &Symptom) -> bool {
-    symptom.has(Trait::Local) && (symptom.level >= Level::Error || symptom.group.count >= AT_ONCE.1)
-}
-
-/// Whether a daemon has met it again and again ever since it started, and has never come up.
-fn holds_up_start(symptom: &Symptom, context: &Context) -> bool {
-    let own = symptom.process.instance.map(|own| context.instance(own));
-    let Some((own, (began, last))) = own.zip(symptom.span) else { return false };
-    own.is_still_starting()
-        && symptom.level >= Level::Warn
-        && symptom.exception.is_some()
-        && !symptom.suppressed
-        && symptom.group.count >= AT_ONCE.1
-        && own.started() >= Some(began - BEFORE)
-        && own.last_record() <= Some(last + BEFORE)
-}
-
-/// Of the `new` symptoms, exceptions that several daemons meet at once: the same one, or against the
-/// same process. One of those daemons must also log an ERROR then, since warnings alone are a
-/// client's mistake as often as not.
-fn corroborated(symptoms: &[Symptom], new: &[usize]) -> Vec<usize> {
-    let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for at in new.iter().copied() {
-        let (own, Some(exception)) = (&symptoms[at], symptoms[at].exception) else { continue };
-        if own.callees.is_empty() {
-            alike.entry((exception_template(exception), None)).or_default().push(at);
-        }
-        let named = own.peers.iter().filter(|it| it.role.is_server() && !it.is(&own.process));
-        let is_error = own.level >= Level::Error;
-        for process in named.chain(is_error.then_some(&own.process)) {
-            alike.entry((String::new(), Some(process.key()))).or_default().push(at);
-        }
-    }
-    let began = |at: &usize| symptoms[*at].began().unwrap_or_default();
-    let has_an_error = |at: &usize| {
-        let from = new.partition_point(|it| began(it) < began(at) - THREAD_SLACK);
-        let around = new[from..].iter().take_while(|it| began(it) <= began(at) + THREAD_SLACK);
-        let mut around = around.map(|it| &symptoms[*it]);
-        around.any(|it| it.level >= Level::Error && it.process.is(&symptoms[*at].process))
-    };
-    let is_borne_out = |together: &&[usize]| {
-        let processes = BTreeSet::from_iter(together.iter().map(|it| symptoms[*it].process.key()));
-        processes.len() > 1
-            && together.iter().any(|it| symptoms[*it].group.count >= AT_ONCE.1)
-            && together.iter().any(has_an_error)
-    };
-    let together =
-        alike.values().flat_map(|all| all.chunk_by(|a, b| began(b) <= began(a) + AT_ONCE.0));
-    together.filter(is_borne_out).flatten().copied().collect()
 }
 
 /// `symptom` under the signature of the component that it belongs to.

@@ -123,3 +123,52 @@ fn a_server_that_waits_for_its_master_has_not_paused() {
     let later = Logs::default().rs("rs1", 0, waits).rs("rs1", 200, slept).incident();
     assert_eq!(later.root_cause, "jvm-pause");
 }
+
+/// Five minutes of `record` in the log of each host, after an hour of nothing.
+fn noise(daemon: &str, hosts: &[&str], record: &str) -> Logs {
+    let mut logs = Logs::default();
+    for host in hosts {
+        logs.log(daemon, host, 0, "INFO a.Chore: idle");
+        (0..60).for_each(|turn| _ = logs.log(daemon, host, 3600 + 5 * turn, record));
+    }
+    logs
+}
+
+#[test]
+fn what_a_server_refuses_its_clients_is_a_concern_and_what_it_is_refused_an_incident() {
+    let denied = "org.apache.hadoop.security.AccessControlException: Permission denied: user=bob";
+    let reply = format!("INFO ipc.Server: IPC Server handler 5 on 8020, call mkdirs: {denied}");
+    let report = noise("namenode", &["nn1"], &reply).report();
+    assert_eq!(titles(&report), [""; 0]);
+    assert!(report.concerns[0].title.ends_with("turned down a client that was denied access"));
+    let own = format!("WARN regionserver.HStore: Could not make a folder\n{denied}");
+    assert_eq!(noise("regionserver", &["rs1"], &own).incident().root_cause, "auth");
+}
+
+#[test]
+fn a_bad_request_to_every_server_is_not_a_fault_that_they_share() {
+    let (hosts, thrown) = (["rs1", "rs2", "rs3"], "java.util.regex.PatternSyntaxException: *");
+    let request = format!("ERROR [h] ipc.RpcServer: Unexpected throwable object\n{thrown}");
+    noise("regionserver", &hosts, &request).assert_quiet();
+    let own = format!("ERROR [chore] a.Sweeper: Could not sweep\n{thrown}");
+    assert!(reason(&noise("regionserver", &hosts, &own).incident()).contains("sweep"));
+}
+
+#[test]
+fn a_metrics_collector_that_is_away_wakes_nobody() {
+    let failed = "Unable to send to ams1:6188\njava.net.NoRouteToHostException: No route to host";
+    let from = |logger| noise("datanode", &["w1", "w2"], &format!("WARN {logger}: {failed}"));
+    from("timeline.HadoopTimelineMetricsSink").assert_quiet();
+    assert_eq!(from("datanode.DataNode").incident().root_cause, "network");
+    let ntpd = "Mar  5 10:00:05 w1 ntpd[812]: sendto(2001:db8::1) (fd=-1): Network is unreachable";
+    Logs::default().raw("messages", ntpd).assert_quiet();
+}
+
+#[test]
+fn routine_complaints_wake_nobody_even_when_they_are_new_on_several_hosts() {
+    let lines = include_str!("routine.txt").lines().filter(|line| !line.starts_with('#'));
+    for (daemon, record) in lines.filter_map(|line| line.split_once(' ')) {
+        let report = noise(daemon, &["w1", "w2"], &record.replace("\\n", "\n")).report();
+        assert_eq!(titles(&report), [""; 0], "{record}");
+    }
+}

@@ -340,3 +340,22 @@ fn a_master_that_both_its_log_and_a_poll_miss_is_one_daemon_and_not_its_host() {
     );
     assert_eq!(open(&report), critical("master on m1"));
 }
+
+#[test]
+fn a_closed_rpc_port_is_critical_unless_all_are_closed_to_us() {
+    let close = |watch: &mut Watch, which: &str| {
+        let named = watch.probes.iter_mut().filter(|probe| probe.url.contains(which));
+        named.for_each(|probe| probe.closed_since = Some(at(watch.now)));
+    };
+    let mut watch = Watch::new();
+    close(&mut watch, "w2/regionserver");
+    assert_eq!(open(&watch.pass(15)), []);
+    assert_eq!(open(&watch.pass(10)), critical("regionserver on w2"));
+    watch.probes.iter_mut().for_each(|probe| probe.closed_since = None);
+    assert_eq!(open(&watch.pass(600)), []);
+
+    let mut watch = Watch::new();
+    ["regionserver", "m1/"].into_iter().for_each(|which| close(&mut watch, which));
+    assert_eq!(open(&watch.pass(100)), []);
+    assert_eq!(open(&watch.pass(30)).len(), 1);
+}

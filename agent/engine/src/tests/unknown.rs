@@ -176,3 +176,30 @@ fn a_flood_of_errors_that_all_differ_in_a_word_is_one_incident() {
     }
     assert!(reason(&logs.incident()).contains("has no sink"));
 }
+
+#[test]
+fn an_error_from_the_operating_system_is_the_fault_of_the_process_that_got_it() {
+    let story = |exception: &str| {
+        let mut logs = Logs::default();
+        logs.starts("rs1", &server("rs1"), 0);
+        logs.rs("rs1", 3000, &format!("ERROR [a] a.Spool: Could not write\n{exception}"));
+        logs
+    };
+    let incident = story("java.io.IOException: Stale file handle").incident();
+    assert_eq!((&*culprit(&incident), &*incident.root_cause), ("regionserver rs1", "disk"));
+    story("org.apache.hadoop.ipc.RemoteException(java.io.IOException): Stale file handle")
+        .assert_quiet();
+}
+
+#[test]
+fn a_start_that_an_unknown_error_holds_up_is_an_incident_unless_it_succeeds() {
+    let mut logs = Logs::default();
+    logs.banner("datanode", "w1", 5, 0);
+    for turn in 1..40 {
+        let record = "WARN a.Keys: Trying again\norg.example.VaultException: sealed";
+        logs.log("datanode", "w1", 5 * turn, record);
+    }
+    assert!(reason(&logs.incident()).ends_with("sealed"));
+    let ready = "INFO datanode.DataNode: Block pool BP-1 successfully registered with NN";
+    logs.log("datanode", "w1", 200, ready).assert_quiet();
+}
