@@ -59,6 +59,7 @@ pub struct BusyServer {
     pub requests_per_second: f64,
     pub level_to: f64,
     pub least_gain: f64,
+    pub locality_weight: f64,
     pub dead_band: f32,
 }
 

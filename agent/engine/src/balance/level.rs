@@ -17,6 +17,8 @@ pub struct Leveller<'a> {
     on: Vec<Vec<u32>>,
     loads: Vec<f64>,
     replicas: HashMap<u32, Vec<u32>>,
+    /// The mean of the regions' local sizes.
+    usual_size: f64,
     /// Regions that are busier than a whole server should be.
     pub too_hot: Vec<u32>,
     /// The nodes that hold none of those.
@@ -49,8 +51,10 @@ impl<'a> Leveller<'a> {
             item.replicas.into_iter().for_each(|set| replicas.entry(set).or_default().push(at));
         }
         let open = Vec::from_iter(0..nodes.len());
+        let local: f64 = items.iter().map(|item| f64::from(item.local_size())).sum();
+        let (usual_size, too_hot) = ((local / items.len() as f64).max(1.0), Vec::new());
         let mut it =
-            Leveller { nodes, items, bands, homes, on, loads, replicas, too_hot: Vec::new(), open };
+            Leveller { nodes, items, bands, homes, on, loads, replicas, usual_size, too_hot, open };
         let largest = nodes.iter().map(|node| node.weight).max().unwrap_or(1) as f64;
         let most = it.mean() * largest * THRESHOLDS.busy_server.times_share;
         it.too_hot = (0..items.len() as u32).filter(|&at| it.rate(at) > most).collect();
@@ -97,24 +101,29 @@ impl<'a> Leveller<'a> {
         }
     }
 
-    /// The trade that takes most off the excess for each move, and then loses least locality.
+    /// The trade that takes most off the excess for what it costs in moves and locality.
     fn best(&self, from: usize, takers: &[usize], goal: f64, may_add: bool) -> Option<Trade> {
         let over = |node: usize, more: f64| {
             (self.loads[node] + more - goal * self.nodes[node].weight as f64).max(0.0)
         };
         let held = |node: usize| self.on[node].len() as u64 + self.nodes[node].unnamed;
-        let mut best: Option<((f64, f64), Trade)> = None;
+        let mut best: Option<(f64, Trade)> = None;
         for &to in takers {
-            let coldest = |is_moving: bool| {
-                let fits = |at: &&u32| self.is_moving(**at) == is_moving && self.may_go(**at, from);
+            // Sending a busy region back undoes as much as sending a large one costs.
+            let burden = |at: u32| {
+                self.rate(at) / self.loads[to].max(1.0) * self.on[to].len() as f64
+                    + self.cost(at, from)
+            };
+            let lightest = |is_moving: bool| {
+                let fits = |at: &u32| self.is_moving(*at) == is_moving && self.may_go(*at, from);
                 self.on[to]
                     .iter()
-                    .filter(fits)
-                    .min_by(|a, b| self.rate(**a).total_cmp(&self.rate(**b)))
                     .copied()
+                    .filter(fits)
+                    .min_by(|a, b| burden(*a).total_cmp(&burden(*b)))
             };
             let has_room = held(from) > self.bands[from].0 && held(to) < self.bands[to].1;
-            let swaps = [coldest(false), coldest(true)].into_iter().flatten().map(Some);
+            let swaps = [lightest(false), lightest(true)].into_iter().flatten().map(Some);
             let backs = Vec::from_iter(swaps.chain(has_room.then_some(None)));
             for &item in self.on[from].iter().filter(|&&item| self.may_go(item, to)) {
                 for &back in &backs {
@@ -124,9 +133,8 @@ impl<'a> Leveller<'a> {
                     let legs =
                         [Some((item, to)), back.map(|back| (back, from))].into_iter().flatten();
                     let moves: f64 = legs.clone().map(|(at, to)| self.added(at, to)).sum();
-                    let lost: f64 =
-                        legs.map(|(at, to)| self.added(at, to) * self.local_size(at)).sum();
-                    let worth = (gain / moves.max(0.5), -lost);
+                    let cost: f64 = legs.map(|(at, to)| self.cost(at, to)).sum();
+                    let worth = gain / cost.max(0.25);
                     let helps = gain > goal * 1e-4 && (may_add || moves <= 0.0);
                     if helps && best.is_none_or(|(known, _)| worth > known) {
                         best = Some((worth, Trade { item, to, back }));
@@ -146,9 +154,10 @@ impl<'a> Leveller<'a> {
         f64::from(to != self.items[at as usize].node as usize) - f64::from(self.is_moving(at))
     }
 
-    fn local_size(&self, at: u32) -> f64 {
-        let item = &self.items[at as usize];
-        f64::from(item.size) * f64::from(item.locality)
+    /// What it adds to the plan if the item goes there, in moves of an empty region.
+    fn cost(&self, at: u32, to: usize) -> f64 {
+        let size = f64::from(self.items[at as usize].local_size()) / self.usual_size;
+        self.added(at, to) * (1.0 + THRESHOLDS.busy_server.locality_weight * size)
     }
 
     fn may_go(&self, at: u32, to: usize) -> bool {

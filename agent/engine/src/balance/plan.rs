@@ -40,6 +40,13 @@ pub struct Item {
     pub rate: f32,
 }
 
+impl Item {
+    /// How much of it a move leaves behind on another host.
+    pub fn local_size(&self) -> f32 {
+        self.size as f32 * self.locality
+    }
+}
+
 /// An item's index, and a copy of it: among a million, looking it up again is the slow part.
 type Offer = (u32, Item);
 
@@ -259,10 +266,10 @@ impl<'a> Layout<'a> {
     }
 
     /// Orders a server's regions so that the best one to move comes last: one of a table that
-    /// the server has too much of, then the lowest in locality, then the smallest.
+    /// the server has too much of, then the one with least of its data on that server.
     fn rank(&self, node: usize, offers: &mut Vec<Offer>, part: f64, spread: &BTreeSet<u32>) {
         let item = |at: u32| &offers[at as usize].1;
-        let cost = |at: u32| (item(at).locality.to_bits(), item(at).size, at);
+        let cost = |at: u32| (item(at).local_size().to_bits(), item(at).locality.to_bits(), at);
         let mut by_table: Vec<_> =
             (0..offers.len() as u32).map(|at| (item(at).table, cost(at))).collect();
         by_table.sort_unstable();

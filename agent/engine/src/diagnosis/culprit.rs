@@ -96,7 +96,10 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
     };
     let is_widespread = ranking.members.iter().any(is_elsewhere)
         && !ranking.members.iter().any(|it| it.has(Trait::Unreachable) || it.has(Trait::Timeout));
-    ((struck.len() > 1 || is_unreachable) && !lives_on && !is_widespread)
+    // Behind a bad link its daemons go on logging, and now and then answer.
+    let unreached = ranking.members.iter().filter(is_alike).filter(|it| it.has(Trait::Unreachable));
+    let is_cut_off = BTreeSet::from_iter(unreached.map(|it| it.process.role)).len() > 1;
+    ((struck.len() > 1 || is_unreachable) && !lives_on && !is_widespread || is_cut_off)
         .then(|| Blame { process: host.clone(), ground: Ground::Daemons(struck.len()) })
 }
 

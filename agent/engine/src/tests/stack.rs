@@ -359,3 +359,12 @@ fn a_closed_rpc_port_is_critical_unless_all_are_closed_to_us() {
     assert_eq!(open(&watch.pass(100)), []);
     assert_eq!(open(&watch.pass(30)).len(), 1);
 }
+
+#[test]
+fn daemons_that_all_refuse_on_several_hosts_do_not_blame_one_host() {
+    let mut watch = Watch::new();
+    watch.set("datanode", Answer::Refused).set("regionserver", Answer::Refused);
+    let blamed = open(&watch.pass(30));
+    assert!(blamed.iter().all(|(_, culprit)| !culprit.starts_with("host")), "{blamed:?}");
+    assert!(!blamed.is_empty());
+}

@@ -1,6 +1,7 @@
 //! Our advice beside HBase's own balancer, whose classes run without a cluster.
 
 mod clusters;
+mod effect;
 
 use std::fs;
 use std::process::Command;
@@ -13,6 +14,7 @@ use regionwatch_engine::report::{Balance, Verdict};
 
 use super::{jars, output_of};
 use clusters::{Generated, server_name};
+use effect::Effect;
 
 const CLUSTERS: u64 = 600;
 /// Each release with its profile in `pom.xml`.
@@ -118,19 +120,6 @@ fn ours(balance: &Balance, servers: usize) -> Vec<(usize, usize)> {
         .collect()
 }
 
-/// The busiest server's requests against its share, the moves, and the GiB that are no longer local.
-fn effect(generated: &Generated, weights: &[f64], moves: &[(usize, usize)]) -> String {
-    let (mut regions, mut loads) = (generated.regions.clone(), vec![0.0; weights.len()]);
-    moves.iter().for_each(|(region, to)| regions[*region].server = *to);
-    regions.iter().for_each(|region| loads[region.server] += region.requests as f64);
-    let mean = loads.iter().sum::<f64>() / weights.iter().sum::<f64>();
-    let busiest =
-        loads.iter().zip(weights).map(|(load, weight)| load / weight / mean).fold(0.0, f64::max);
-    let lost: f64 =
-        moves.iter().map(|(at, _)| regions[*at].mib as f64 * regions[*at].locality).sum();
-    format!("busiest {busiest:.2}, {:5} moves, {:6.0} GiB", moves.len(), lost / 1024.0)
-}
-
 #[test]
 #[ignore = "a benchmark; needs Java and Maven"]
 fn plans_beside_the_real_balancer() {
@@ -166,16 +155,16 @@ fn plans_beside_the_real_balancer() {
             let theirs = Vec::from_iter(
                 words.filter_map(|it| it.split_once(':')).map(|(a, b)| (number(a), number(b))),
             );
-            let surplus: usize = held.iter().map(|held| held.saturating_sub(60)).sum();
-            println!(
-                "{servers} servers, {skew}: {}; even counts take {surplus}",
-                effect(&generated, &weights, &[])
-            );
-            println!(
-                "  ours  {}, {took} ms",
-                effect(&generated, &weights, &ours(&balance, servers))
-            );
-            println!("  HBase {}, {its_time} ms", effect(&generated, &weights, &theirs));
+            let effect = |moves: &[_]| Effect::of(&generated, &weights, moves);
+            let (ours, theirs) = (ours(&balance, servers), effect(&theirs));
+            let is_as_good = |it: &Effect| it.busiest <= theirs.busiest;
+            let leading = (0..=ours.len()).map(|count| effect(&ours[..count])).find(is_as_good);
+            println!("{servers} servers, {skew}: {}", effect(&[]));
+            println!("  HBase           {theirs}, {its_time} ms");
+            println!("    at the least  {}", theirs.bound(&generated, &weights));
+            println!("  ours            {}, {took} ms", effect(&ours));
+            println!("    at the least  {}", effect(&ours).bound(&generated, &weights));
+            println!("    cut short     {}", leading.expect("its busiest server is less busy"));
             assert!(!balance.moves.is_empty());
         }
     }

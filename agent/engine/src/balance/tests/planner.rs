@@ -132,7 +132,7 @@ fn replicas_never_meet_on_a_host_at_any_step() {
 }
 
 #[test]
-fn tables_come_before_locality_locality_before_size_and_system_regions_last() {
+fn tables_come_before_local_bytes_and_system_regions_last() {
     let item = |node, table, locality, size| Item {
         node,
         table: Some(table),
@@ -151,5 +151,5 @@ fn tables_come_before_locality_locality_before_size_and_system_regions_last() {
         item(1, 1, 0.0, 0),
     ];
     let steps = Layout::new(&[node(1, 0), node(1, 1)], &items).plan();
-    assert_eq!(steps.iter().map(|step| step.item).collect::<Vec<_>>(), [5, 4]);
+    assert_eq!(steps.iter().map(|step| step.item).collect::<Vec<_>>(), [4, 2]);
 }
