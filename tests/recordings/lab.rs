@@ -220,7 +220,8 @@ fn without_signatures_most_culprits_are_still_named() {
     let scores = Vec::from_iter(RUNS.iter().map(score));
     println!("{}", scorecard(&scores));
     let faults = scores.iter().filter(|(_, score)| score.alert == truth::Alert::Must);
-    assert!(2 * faults.clone().filter(|(_, score)| score.culprit_right).count() > faults.count());
+    let right = faults.clone().filter(|(_, score)| score.culprit_right).count();
+    assert!(10 * right >= 7 * faults.count());
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! Failed calls that are too few to matter in any one log, but that fail at the same moment: those
-//! of several daemons to one process, or those of one host to several services.
+//! of several daemons to one process, those of one host to several services, or those between a host and its clients.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -26,7 +26,9 @@ type Failure<'s, 'a> = (Time, usize, &'s Process<'a>);
 pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec<usize> {
     let mut by_callee: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
     let mut by_host: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
+    let mut waits: BTreeMap<_, Vec<Failure>> = BTreeMap::new();
     let mut errors: BTreeMap<_, Vec<Time>> = BTreeMap::new();
+    let mut timeouts: BTreeMap<_, BTreeSet<Time>> = BTreeMap::new();
     for (at, symptom) in symptoms.iter().enumerate() {
         let counts = match symptom.is_unknown() {
             true => is_new[at],
@@ -35,6 +37,10 @@ pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec
         if !counts || !symptom.process.role.is_server() {
             continue;
         }
+        let timed_out = symptom.process.machine.as_deref().filter(|_| symptom.has(Trait::Timeout));
+        if let Some(host) = timed_out {
+            timeouts.entry(host).or_default().extend(symptom.began());
+        }
         for callee in symptom.callees.iter().filter(|it| it.process.machine.is_some()) {
             // A host that is rebooted on purpose does not even refuse.
             let stopped =
@@ -42,11 +48,11 @@ pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec
             let began = callee.streaks.iter().map(|streak| streak.0);
             let unplanned = began.filter(|began| stopped.is_none_or(|stopped| *began < stopped));
             let failures = unplanned.map(|began| (began, at, &callee.process));
-            let is_unanswered = symptom.has(Trait::Timeout)
-                && callee.process.role.is_server()
-                && !callee.process.shares_machine(&symptom.process);
-            if let Some(host) = symptom.process.machine.as_deref().filter(|_| is_unanswered) {
-                by_host.entry(host).or_default().extend(failures.clone());
+            if let Some(host) =
+                timed_out.filter(|_| !callee.process.shares_machine(&symptom.process))
+            {
+                let calls = if callee.process.role.is_server() { &mut by_host } else { &mut waits };
+                calls.entry(host).or_default().extend(failures.clone());
             }
             by_callee.entry(callee.process.key()).or_default().extend(failures);
         }
@@ -78,6 +84,16 @@ pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec
             let differs = |a: &Process, b: &Process| a.role != b.role && !a.shares_machine(b);
             let service = callees.clone().find(|callee| is_service(callee));
             service.is_some_and(|service| callees.any(|other| differs(service, other)))
+        }));
+    }
+    // A client may just be idle, but not if a daemon on its host gives up at the same time.
+    for mut failures in waits.into_values() {
+        failures.retain(|(began, _, client)| {
+            let theirs = client.machine.as_deref().and_then(|host| timeouts.get(host));
+            theirs.is_some_and(|it| it.range(*began - AT_ONCE..=*began + AT_ONCE).next().is_some())
+        });
+        agreeing.extend(in_windows(failures, CUT_OFF, |together| {
+            BTreeSet::from_iter(together.iter().map(|failure| &failure.2.machine)).len() > 1
         }));
     }
     agreeing

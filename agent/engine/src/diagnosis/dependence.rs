@@ -113,7 +113,9 @@ impl<'s, 'a> Absence<'s, 'a> {
         let role = context.role(symptom.process.role)?;
         // What its callers log of it, it may log too. That is no fault of its own.
         let is_crippled = symptom.alarming
-            && (symptom.group.severity == Severity::Critical || role.name == Daemon::Kernel)
+            && (symptom.group.severity == Severity::Critical
+                || role.name == Daemon::Kernel
+                || symptom.has(Trait::Local))
             && symptom.group.hold.is_none()
             && symptom.signature.blames.is_none()
             && !symptom.is_vague()
@@ -151,6 +153,9 @@ impl<'s, 'a> Absence<'s, 'a> {
 
     pub fn explains(&self, effect: &Symptom) -> Option<Tie> {
         let (absent, began) = (&self.symptom.process, effect.began());
+        if effect.has(Trait::Local) {
+            return None;
+        }
         if effect.span.is_some_and(|(first, last)| {
             last + CLOCK_SLACK < self.from || first > self.until + FAILOVER
         }) {
@@ -190,9 +195,12 @@ impl<'s, 'a> Absence<'s, 'a> {
             .callees
             .iter()
             .any(|it| it.process.role.is_server() && it.process.machine.is_some());
+        // No list of effects foresees what a service does when its own host fails it.
+        let may_be_victim = self.role.single && self.symptom.has(Trait::Local) && effect.is_vague();
         let is_dependent = (self.role.callers.contains(&role) || role == Daemon::Unknown)
             && (self.role.effects.holds(effect.signature)
                 || effect.is_unknown()
+                || may_be_victim
                 || is_nameless_call)
             && (!effect.is_silent_end() || self.may_have_killed(effect))
             && (self.role.single

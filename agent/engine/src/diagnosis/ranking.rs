@@ -83,8 +83,8 @@ impl<'s, 'a> Ranking<'s, 'a> {
         roots.sort_by_cached_key(|at| {
             let (reach, root) = (&reaches[at], &symptoms[*at]);
             // That a server went says less than anything which may be why.
-            let is_telling =
-                (!root.has(Trait::Departure), !root.is_vague(), root.callees.is_empty());
+            let is_own = root.callees.is_empty() && !root.is_unknown();
+            let is_telling = (!root.has(Trait::Departure), !root.is_vague(), is_own);
             let explains =
                 (reach.has_other_effects && !root.has(Trait::Departure), reach.victims.len());
             (Reverse((reach.worst, explains.0, is_telling, explains.1)), *at)

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Trait, exception_template, is_address};
+use regionwatch_patterns::{Daemon, Role, Trait, exception_template, is_address};
 
 use super::causes::{Cause, Sets, came_up_after};
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
@@ -18,6 +18,8 @@ const JOB_GAP: Duration = Duration::from_secs(30 * 60);
 /// An error that comes back within this time, again and again, is one that goes on.
 pub const RECURRENCE: Duration = Duration::from_secs(2 * 3600 + 300);
 const MIN_RECURRENCES: usize = 3;
+/// Only the latest failed calls are compared with a death, which keeps the work linear.
+const MAX_CALLS: usize = 100;
 
 /// The symptoms of each outage, and of each milder trouble.
 pub fn sets(
@@ -42,9 +44,9 @@ pub fn sets(
     let roots = (0..symptoms.len()).filter(|at| causes[*at].is_none());
     let related =
         roots.flat_map(|root| linked.related_to(root, index).into_iter().map(move |it| (root, it)));
-    for (a, b) in
-        related.chain(linked.repeats()).chain(linked.failed_starts()).chain(linked.failed_jobs())
-    {
+    let others =
+        [linked.repeats(), linked.failed_starts(), linked.failed_jobs(), linked.dependents()];
+    for (a, b) in related.chain(others.concat()) {
         sets.merge(a, b);
     }
     let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -139,6 +141,54 @@ impl Linked<'_, '_> {
         pairs
     }
 
+    /// Pairs of calls that several processes fail to make to a service, and a death meanwhile, for no
+    /// known reason, of one that needs that service.
+    fn dependents(&self) -> Vec<(usize, usize)> {
+        let mut calls: BTreeMap<Daemon, Vec<usize>> = BTreeMap::new();
+        for (at, call) in self.symptoms.iter().enumerate() {
+            let is_root = self.matters[at] && self.causes[at].is_none() && call.span.is_some();
+            if let Some(callee) = call.callees.first().filter(|_| is_root) {
+                calls.entry(callee.process.role).or_default().push(at);
+            }
+        }
+        let is_unexplained = |death: &usize| {
+            let symptom = &self.symptoms[*death];
+            symptom.alarming && symptom.is_last_words() && self.root_of(*death).is_vague()
+        };
+        let mut pairs = Vec::new();
+        for death in (0..self.symptoms.len()).filter(is_unexplained) {
+            let (dead, died) = (&self.symptoms[death], self.symptoms[death].began());
+            let is_needed = |role: &Role| {
+                role.single
+                    && role.name != dead.process.role
+                    && role.callers.contains(&dead.process.role)
+                    && role.effects.holds(dead.signature)
+            };
+            for (_, calls) in
+                calls.iter().filter(|it| self.context.role(*it.0).is_some_and(is_needed))
+            {
+                let begun =
+                    &calls[..calls.partition_point(|it| self.symptoms[*it].began() <= died)];
+                let latest = begun.iter().rev().take(MAX_CALLS).copied();
+                let meanwhile = Vec::from_iter(
+                    latest.filter(|it| self.symptoms[*it].gap_to(dead) <= CLOCK_SLACK),
+                );
+                let callers = BTreeSet::from_iter(
+                    meanwhile.iter().map(|it| self.symptoms[*it].process.key()),
+                );
+                pairs.extend(
+                    meanwhile.first().filter(|_| callers.len() > 1).map(|call| (*call, death)),
+                );
+            }
+        }
+        pairs
+    }
+
+    fn root_of(&self, at: usize) -> &Symptom<'_> {
+        let chain = std::iter::successors(Some(at), |at| Some(self.causes[*at]?.index));
+        &self.symptoms[chain.last().unwrap_or(at)]
+    }
+
     /// Pairs of roots in the tasks of one job that failed: it is one outage, however long it took.
     fn failed_jobs(&self) -> Vec<(usize, usize)> {
         let (mut pairs, mut first) = (Vec::new(), BTreeMap::new());
@@ -164,8 +214,7 @@ impl Linked<'_, '_> {
             }
         }
         let reason = |death: usize| {
-            let chain = std::iter::successors(Some(death), |at| Some(self.causes[*at]?.index));
-            let root = &self.symptoms[chain.last().unwrap_or(death)];
+            let root = self.root_of(death);
             (root.family(), root.exception.filter(|_| root.is_vague()).map(exception_template))
         };
         let (mut pairs, mut latest) = (Vec::new(), BTreeMap::new());

@@ -203,3 +203,18 @@ fn a_start_that_an_unknown_error_holds_up_is_an_incident_unless_it_succeeds() {
     let ready = "INFO datanode.DataNode: Block pool BP-1 successfully registered with NN";
     logs.log("datanode", "w1", 200, ready).assert_quiet();
 }
+
+#[test]
+fn a_death_while_a_service_fails_its_other_callers_is_part_of_that_outage() {
+    let mut logs = Logs::default();
+    let refused =
+        "ERROR [f] a.Flusher: No flush\norg.apache.hadoop.hdfs.server.namenode.FrozenException: no";
+    logs.boots("namenode", "nn1", 1, 0).log("namenode", "nn1", 3100, "INFO a.Chore: idle");
+    for host in ["rs1", "rs2", "rs3"] {
+        logs.starts(host, &server(host), 0);
+    }
+    logs.rs("rs1", 3000, refused).aborts("rs1", 3001, "Unhandled");
+    logs.rs("rs2", 3000, refused).aborts("rs2", 3001, "Unhandled");
+    logs.rs("rs3", 3009, CAUSE).aborts("rs3", 3010, "Unhandled");
+    assert_eq!(culprit(&logs.incident()), "namenode nn1");
+}
