@@ -142,7 +142,7 @@ impl Loader<'_> {
             return Err(format!("{} is larger than the limit of 4 MiB", path.display()));
         }
         let text = &text.replace("\r\n", "\n").replace('\r', "\n");
-        if path.extension().is_some_and(|extension| extension == "cfg") {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cfg")) {
             self.zoo_cfg(path, text);
             return Ok(());
         }

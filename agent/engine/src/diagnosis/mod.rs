@@ -4,9 +4,10 @@
 //! 1. `symptom`, `scope`: which process each group of findings is about, and whom it blames.
 //! 2. `stalls`, `exits`, `silent_ends`, `takeovers`, `network`: add what no record says.
 //! 3. `suppression`: set aside what comes with deliberate stops and ordinary starts.
-//! 4. `causes`, `related`: give each symptom its likeliest cause, and put those of one outage together.
-//! 5. `ranking`, `unknown`, `culprit`: find where each outage began.
-//! 6. `incident`, `concerns`, `states`: write the report.
+//! 4. `alarms`, `callers`: find what calls for a person though no signature's threshold is met.
+//! 5. `causes`, `related`: give each symptom its likeliest cause, and put those of one outage together.
+//! 6. `ranking`, `unknown`, `culprit`: find where each outage began.
+//! 7. `incident`, `concerns`, `states`: write the report.
 
 mod alarms;
 mod callers;
