@@ -18,7 +18,7 @@ const CRATES: [(&str, &[&str]); 4] = [
             "diagnosis",
             "balance",
             "alerts",
-            "engine tests",
+            "engine format tests",
         ],
     ),
     (

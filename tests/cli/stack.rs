@@ -1,12 +1,13 @@
 //! The whole stack from one URL: finding it, liveness, and logs through `/logs/`.
 
 use std::fs;
+use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
 use crate::support::agent::{count_of, expiries, line, long_pause, open_incident};
 use crate::support::stack::{Daemon, bean};
-use crate::support::{Sandbox, assert_contains};
+use crate::support::{Sandbox, assert_contains, wait_for};
 
 const SERVED: &str = "served/hbase-hbase-regionserver-127.77.0.21.log";
 
@@ -96,6 +97,25 @@ fn a_killed_server_and_a_frozen_namenode_are_incidents_from_polls_alone() {
     assert_eq!(open_incident(&report, "process-dead").unwrap()["id"], id);
     cluster.servers[0].revive();
     agent.wait_until("the return", |report| open_incident(report, "process-dead").is_none());
+}
+
+#[test]
+fn an_rpc_port_that_closes_is_an_incident_and_one_that_was_never_open_is_not() {
+    let sandbox = Sandbox::new();
+    let cluster = Cluster::start(&sandbox);
+    let web = cluster.servers[1].address();
+    let listen = || TcpListener::bind((web.ip(), web.port() - 10)).unwrap();
+    let rpc = listen();
+    cluster.configure(&sandbox, "");
+    let agent = sandbox.start();
+    rpc.set_nonblocking(true).unwrap();
+    wait_for("a connection to the RPC port", || rpc.accept().ok());
+    drop(rpc);
+    let blamed = json!({"role": "regionserver", "host": "127.77.0.22"});
+    assert_eq!(agent.expect_incident("rpc-port-closed")["culprit"], blamed);
+    assert_eq!(states(&agent.report()).matches("unresponsive").count(), 1);
+    let _rpc = listen();
+    agent.wait_until("the end", |report| open_incident(report, "rpc-port-closed").is_none());
 }
 
 #[test]

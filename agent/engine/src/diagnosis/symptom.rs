@@ -97,7 +97,9 @@ impl<'a> Symptom<'a> {
             && !matches!(symptom.process.role, Daemon::Task | Daemon::Client)
             && !signature.incident.never;
         symptom.resolve_peers(context);
-        symptom.scope = scope::of(&symptom, context);
+        if symptom.level < Level::Fatal && !symptom.has(Trait::Local) {
+            symptom.scope = scope::of(&group.evidence, signature, symptom.process.role, context);
+        }
         symptom.alarming &= match symptom.scope {
             Scope::Own => true,
             // An unknown error in a flood of requests is likelier a fault in the server.
