@@ -19,6 +19,8 @@ pub struct Role {
     pub loggers: Vec<String>,
     /// Words of the records that it logs about one client's request or connection.
     pub serving: Vec<String>,
+    /// The thread dumps in its log are those of this daemon on its host.
+    pub dumps: Option<Daemon>,
     /// The roles that cannot work without it.
     pub callers: Vec<Daemon>,
     /// What those log while it is away, even when they do not name it.

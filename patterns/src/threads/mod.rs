@@ -39,6 +39,13 @@ pub fn lock_cycle(dump: &str) -> Option<Blockage> {
         std::iter::successors(Some(start), |at| threads[*at].holder.filter(|next| *next != start))
             .map(|index| &threads[index])
             .collect();
+    // Hadoop looks at one thread after another, so locks that change hands fast, as those for loading
+    // classes do, can seem to form a cycle.
+    let loads_a_class =
+        |it: &&Thread| it.frames.first().is_some_and(|top| top.contains("ClassLoader"));
+    if dump.contains("Blocked count: ") && cycle.iter().any(loads_a_class) {
+        return None;
+    }
     let shown = || cycle.iter().take(THREADS_SHOWN);
     let names: Vec<String> = shown().map(|thread| format!("\"{}\"", thread.name)).collect();
     Some(Blockage {

@@ -132,3 +132,17 @@ fn a_stack_that_the_verdict_repeats_is_shown_once() {
         + &format!("\"a\":\n\tat org.apache.hadoop.hbase.{PUT}\n");
     assert_eq!(lock_cycle(&dump).unwrap().evidence.matches(PUT).count(), 2);
 }
+
+#[test]
+fn threads_that_load_classes_are_no_cycle_in_a_dump_that_is_not_a_snapshot() {
+    let dump = |top: &str| {
+        format!(
+            "Thread 38 (a):\n  State: BLOCKED\n  Blocked count: 6\n  Blocked on java.lang.Object@1\n  \
+             Blocked by 39 (b)\n  Stack:\n    {top}\n\
+             Thread 39 (b):\n  State: BLOCKED\n  Blocked count: 8\n  Blocked on java.lang.Object@2\n  \
+             Blocked by 38 (a)\n  Stack:\n    app//x.Client.call(Client.java:1)\n"
+        )
+    };
+    assert!(lock_cycle(&dump("app//x.Log.roll(Log.java:1)")).is_some());
+    assert_eq!(lock_cycle(&dump("java.lang.ClassLoader.loadClass(ClassLoader.java:525)")), None);
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use regionwatch_patterns::{
-    Daemon, FactKind, Signature, Time, Trait, host_of, is_server_name, port_of,
+    Check, Daemon, FactKind, Signature, Time, Trait, host_of, is_server_name, port_of,
 };
 
 use super::context::Context;
@@ -83,6 +83,13 @@ pub fn process<'a>(
     }
     let mut writer = context.topology.writer(&group.origin, instance);
     writer.stream.take_if(|_| group.hold.is_some());
+    let is_a_dump = matches!(signature.check, Some(Check::LockCycle | Check::CommonBlocker));
+    if let Some(role) = context.role(writer.role).and_then(|it| it.dumps).filter(|_| is_a_dump) {
+        let machine = writer.machine.as_deref();
+        let instance = machine.and_then(|it| context.instances().at(it, role, None, time));
+        let stream = instance.map(|index| Cow::from(context.instance(index).stream));
+        return Process { role, port: None, stream, instance, ..writer };
+    }
     let named = match group.about.as_deref() {
         Some(server) if is_server_name(server) => {
             return named_server(server, writer, group, signature, time, context);

@@ -362,3 +362,11 @@ fn datanodes_that_fill_one_after_another_are_one_outage_that_began_with_the_firs
     assert_eq!(culprit(&incident), "datanode dn1");
     assert_says(&incident, "The same happened to DataNode on dn2");
 }
+
+#[test]
+fn a_deadlock_in_the_dump_that_a_zkfc_logs_is_its_namenodes() {
+    let dump = "INFO tools.DFSZKFailoverController: -- Local NN thread dump --\nProcess Thread Dump: \n\
+        Thread 41 (a):\n  State: BLOCKED\n  Blocked on x.Log@1f\n  Blocked by 42 (b)\n\
+        Thread 42 (b):\n  State: BLOCKED\n  Blocked on x.Map@2e\n  Blocked by 41 (a)";
+    assert_eq!(culprit(&Logs::default().log("zkfc", "nn1", 0, dump).incident()), "namenode nn1");
+}
