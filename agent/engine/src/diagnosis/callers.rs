@@ -1,5 +1,6 @@
 //! Failed calls that are too few to matter in any one log, but that fail at the same moment: those
-//! of several daemons to one process, those of one host to several services, or those between a host and its clients.
+//! of several daemons to one process, those of one host to several services, or those between a host
+//! and its clients.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -204,7 +204,8 @@ impl SilentEnd<'_, '_> {
             Daemon::DataNode => "the NameNode",
             _ => "the ResourceManager",
         };
-        let evidence = evidence_of(step, self.instance);
+        // The record is in another host's log.
+        let evidence = Evidence { node: None, ..evidence_of(step, self.instance) };
         Some(Witness { time: step.time, who: who.into(), evidence, is_gone: true })
     }
 
