@@ -27,6 +27,16 @@ pub fn binary() -> &'static str {
 /// A scratch folder, in which the binary runs.
 pub struct Sandbox(tempfile::TempDir);
 
+impl Drop for Sandbox {
+    /// A race may not come again, so what it left is kept.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.disable_cleanup(true);
+            eprintln!("The test's files are kept in {}", self.0.path().display());
+        }
+    }
+}
+
 impl Sandbox {
     pub fn new() -> Sandbox {
         Sandbox(tempfile::tempdir().unwrap())
