@@ -70,4 +70,8 @@ impl Daemon {
     pub fn is_server(self) -> bool {
         !matches!(self, Daemon::Task | Daemon::Client | Daemon::Kernel | Daemon::Unknown)
     }
+
+    pub fn is_hbase(self) -> bool {
+        matches!(self, Daemon::Master | Daemon::RegionServer)
+    }
 }

@@ -18,6 +18,11 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
+    /// How far apart the two are, whichever came first.
+    pub fn abs_diff(self, other: Time) -> Duration {
+        self.since(other).max(other.since(self))
+    }
+
     pub fn timestamp(self) -> Timestamp {
         let limit = if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
         Timestamp::from_millisecond(self.0).unwrap_or(limit)

@@ -245,7 +245,7 @@ fn is_same_trouble(
     // The agent's own troubles say nothing about the cluster, or about each other.
     if root.family() == "agent" || other.family() == "agent" {
         // One that has lasted for days must not hide the same trouble on another host today.
-        let apart = root.began().zip(other.began()).map(|(a, b)| a.since(b).max(b.since(a)));
+        let apart = root.began().zip(other.began()).map(|(a, b)| a.abs_diff(b));
         let are_one = root.process.shares_machine(&other.process) || apart <= Some(GROUP_GAP);
         return other_is_root
             && are_one
@@ -350,9 +350,7 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
     let is_simultaneous = a.signature.id == b.signature.id
         && !a.is_vague()
         && a.exception.is_some()
-        && a.began()
-            .zip(b.began())
-            .is_some_and(|(a, b)| a.since(b).max(b.since(a)) <= THREAD_SLACK);
+        && began_together(a, b);
     is_simultaneous
         || gap <= GROUP_GAP && (same_callee || same_error)
         || gap <= 2 * CLOCK_SLACK && (is_cut_off(a, b) || is_cut_off(b, a))
@@ -362,6 +360,9 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
 fn froze_together(a: &Symptom, b: &Symptom) -> bool {
     let is_freeze =
         |it: &Symptom| it.group.evidence.first().is_some_and(|it| it.text.contains("No GCs"));
-    let apart = a.began().zip(b.began()).map(|(a, b)| a.since(b).max(b.since(a)));
-    is_freeze(a) && is_freeze(b) && apart.is_some_and(|apart| apart <= THREAD_SLACK)
+    is_freeze(a) && is_freeze(b) && began_together(a, b)
+}
+
+fn began_together(a: &Symptom, b: &Symptom) -> bool {
+    a.began().zip(b.began()).is_some_and(|(a, b)| a.abs_diff(b) <= THREAD_SLACK)
 }

@@ -297,7 +297,7 @@ impl<'s, 'a> Suppression<'s, 'a> {
         };
         let mut links = self.context.catalogue.links().iter();
         symptom.process.role == Daemon::RegionServer
-            && answered.since(logged).max(logged.since(answered)) < measured / 2
+            && answered.abs_diff(logged) < measured / 2
             && links
                 .any(|it| it.on.contains(&Join::Observer) && it.effects.holds(symptom.signature))
     }

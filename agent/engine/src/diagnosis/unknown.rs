@@ -128,8 +128,7 @@ impl<'a> Unknown<'a> {
     /// Whether its process logged the like long before `time`, or others of its role do at other times.
     fn is_routine(&self, symptom: &Symptom, time: Time) -> bool {
         let seen = self.seen.get(&template(symptom)).map_or(&[][..], Vec::as_slice);
-        let mut apart =
-            seen.iter().filter(|(began, _)| began.since(time).max(time.since(*began)) > BASELINE);
+        let mut apart = seen.iter().filter(|(began, _)| began.abs_diff(time) > BASELINE);
         let is_own = |(began, instance): &(Time, Option<usize>)| {
             *instance == symptom.process.instance && *began < time
         };

@@ -226,7 +226,7 @@ impl Liveness {
         // What went silent with it shows whether the fault is the host's.
         for known in self.0.values_mut().filter(|it| it.is_down()) {
             let own = known.probe.since;
-            let is_together = |since: &Time| since.since(own).max(own.since(*since)) <= TOGETHER;
+            let is_together = |since: &Time| since.abs_diff(own) <= TOGETHER;
             known.is_overdue |= struck.get(&known.probe.host).is_some_and(is_together);
         }
         let answering = self.iter().filter(|it| !it.probe.answer.is_failure());
@@ -257,8 +257,7 @@ impl Liveness {
     /// HBase's daemons that nobody can call. If that is all of them, the wall may be around us.
     fn walled_off(&self, now: Time) -> impl Iterator<Item = Condition> {
         let serving = self.iter().filter(|it| it.probe.answer == Answer::Serving);
-        let hbase =
-            serving.filter(|it| matches!(it.probe.role, Daemon::Master | Daemon::RegionServer));
+        let hbase = serving.filter(|it| it.probe.role.is_hbase());
         let (severity, wait) = match hbase.clone().any(|it| it.probe.closed_since.is_none()) {
             true => (Severity::Critical, THRESHOLDS.liveness.vital),
             false => (Severity::Warning, THRESHOLDS.liveness.other),

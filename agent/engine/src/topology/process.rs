@@ -47,7 +47,7 @@ impl<'a> Process<'a> {
     }
 
     pub fn is_hbase(&self) -> bool {
-        matches!(self.role, Daemon::Master | Daemon::RegionServer)
+        self.role.is_hbase()
     }
 
     /// Tells processes apart when they are counted.

@@ -19,6 +19,8 @@ const SMALLEST_PAGE: &str = "jmx?get=java.lang:type=Runtime::StartTime";
 const CONNECT: Duration = Duration::from_secs(2);
 /// A port that is open is tried no more often than this.
 const RETRY_OPEN: Duration = Duration::from_secs(5);
+/// The same for one that has never been open.
+const RETRY_NEVER_OPEN: Duration = Duration::from_secs(5 * 60);
 const LONGEST_SRVR: u64 = 4096;
 
 pub struct Prober {
@@ -26,9 +28,9 @@ pub struct Prober {
     pub patience: Duration,
     /// Stands in while the name service fails, which says nothing of the daemon.
     pub addresses: Vec<SocketAddr>,
-    /// When its RPC port was last tried, and when it last took a connection.
-    pub rpc_tried: Option<Instant>,
-    pub rpc_open: Option<Instant>,
+    /// When its RPC port is next to be tried.
+    pub rpc_due: Instant,
+    pub rpc_was_open: bool,
 }
 
 fn is_our_fault(error: &io::Error) -> bool {
@@ -67,15 +69,14 @@ impl Prober {
     /// Whether an RPC port that used to take connections takes none. One that never did may just be
     /// closed to us.
     pub async fn has_closed(&mut self, root: &Url, port: u16) -> bool {
-        let rests = if self.rpc_open.is_some() { self.rpc_open } else { self.rpc_tried };
-        let pause = if self.rpc_open.is_some() { RETRY_OPEN } else { 60 * RETRY_OPEN };
-        if rests.is_some_and(|since| since.elapsed() < pause) {
+        let now = Instant::now();
+        if now < self.rpc_due {
             return false;
         }
-        self.rpc_tried = Some(Instant::now());
         match self.connect(root, port).await {
-            Ok(_) => self.rpc_open = self.rpc_tried,
-            Err(error) => return self.rpc_open.is_some() && !is_our_fault(&error),
+            Ok(_) => (self.rpc_was_open, self.rpc_due) = (true, now + RETRY_OPEN),
+            Err(error) if self.rpc_was_open => return !is_our_fault(&error),
+            Err(_) => self.rpc_due = now + RETRY_NEVER_OPEN,
         }
         false
     }

@@ -224,8 +224,8 @@ impl Stack {
             role: key.0,
             patience: PROBE_PATIENCE.min(self.config.timeout),
             addresses: Vec::new(),
-            rpc_tried: None,
-            rpc_open: None,
+            rpc_due: Instant::now(),
+            rpc_was_open: false,
         }
     }
 
@@ -268,8 +268,7 @@ impl Stack {
         let has_just_gone =
             was_up && reply.answer == Answer::Refused && key.0 == Daemon::RegionServer;
         let is_leaving = has_just_gone && prober.connect(&root, key.2).await.is_ok();
-        let serves_hbase = reply.answer == Answer::Serving
-            && matches!(key.0, Daemon::Master | Daemon::RegionServer);
+        let serves_hbase = reply.answer == Answer::Serving && key.0.is_hbase();
         self.directory().record(key, &root, reply, is_leaving, sent);
         let port = self.directory().members.get(key)?.probe.port;
         let has_closed = serves_hbase && prober.has_closed(&root, port).await;

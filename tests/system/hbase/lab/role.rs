@@ -164,13 +164,6 @@ impl fmt::Display for Daemon {
 
 /// The port on which it serves the rest of the cluster.
 pub fn port_of(role: &Role) -> Option<u16> {
-    let ports = [
-        (ZOOKEEPER, 2181),
-        (JOURNALNODE, 8485),
-        (NAMENODE, 8020),
-        (DATANODE, 9866),
-        (MASTER, 16000),
-        (REGIONSERVER, 16020),
-    ];
+    let ports = [(NAMENODE, 8020), (DATANODE, 9866), (MASTER, 16000), (REGIONSERVER, 16020)];
     ports.into_iter().find(|(known, _)| *known == role).map(|(_, port)| port)
 }

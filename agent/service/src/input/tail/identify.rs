@@ -152,7 +152,7 @@ impl Tailer {
     /// Whether `gunzip` or its like seems to be writing it.
     fn is_being_unpacked(&self, found: &Found, now: Time) -> bool {
         let twins = Compression::EXTENSIONS.map(|it| found.path.with_added_extension(it));
-        let age = now.since(found.stat.modified).max(found.stat.modified.since(now));
+        let age = now.abs_diff(found.stat.modified);
         age < TWIN_WAIT
             && self
                 .tracks

@@ -53,7 +53,7 @@ pub fn delete_znodes(trial: &mut Trial, _: Daemon) {
 pub fn wipe_disk(trial: &mut Trial, victim: Daemon) {
     let what = format!("rm -r of the data folder of the {victim}");
     trial.begin(what, vec![victim.into(), machine(victim.host)]);
-    trial.network().sh(victim.host, r#"! rm -rf "$DATA"/* || true"#);
+    trial.network().sh(victim.host, r#"rm -rf "$DATA"/* || true"#);
     use_the_disks(trial);
     trial.wait_long();
     trial.is_spoiled = true;
