@@ -43,7 +43,7 @@ pub struct Found {
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<Found>,
-    /// Every folder that was listed, with its [`digest`].
+    /// Every folder that was listed, with the digest of its entries.
     pub folders: HashMap<PathBuf, u64>,
     /// What is no log, and why.
     pub skipped: BTreeMap<PathBuf, String>,
@@ -51,11 +51,15 @@ pub struct Listing {
     pub unreadable: BTreeMap<PathBuf, String>,
 }
 
-/// Changes whenever a name in the folder comes, goes or is given to another file.
-pub fn digest(folder: &Path) -> Option<u64> {
-    Some(digest_of(&entries(folder).ok()?))
+impl Listing {
+    /// Whether the folder is still as it was listed, if it was.
+    pub fn is_current(&self, folder: &Path) -> bool {
+        let is_same = |known: &u64| entries(folder).is_ok_and(|now| digest_of(&now) == *known);
+        self.folders.get(folder).is_none_or(is_same)
+    }
 }
 
+/// Changes whenever a name in the folder comes, goes or is given to another file.
 fn digest_of(entries: &[DirEntry]) -> u64 {
     let hash = |entry: &DirEntry| xxh3_64_with_seed(entry.file_name().as_bytes(), entry.ino());
     entries.iter().map(hash).fold(0, u64::wrapping_add)
@@ -154,6 +158,8 @@ impl Walk<'_> {
         if self.is_excluded(path) || self.is_excluded(&live_path(path)) {
             return;
         }
+        #[cfg(test)]
+        super::tests::let_writers_run();
         match fs::symlink_metadata(path) {
             Err(error) => self.failed(path, &error),
             Ok(_) if depth > MAX_DEPTH => self.skip(path, "more than 12 folders or links deep"),

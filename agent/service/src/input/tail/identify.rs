@@ -1,5 +1,6 @@
 //! Decides what a file is that no track is in: a copy, a continuation, or a new log.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -78,9 +79,14 @@ impl Stranger<'_> {
                 || (new.id.inode, new.id.born) == (old.id.inode, old.id.born));
         let is_back = new.id == old.id && new.id.born.is_some();
         let is_lost = track.is_gone() || (track.deleted && is_replacement);
+        // If none of it has been read, a wrong guess skips nothing.
+        let is_unread = track.saved.offset == 0
+            && !track.is_copy()
+            && self.series == track.series
+            && self.series != self.path();
         is_lost
             && track.saved.mark.len > 0
-            && (is_replacement || is_back || self.may_derive_from(track))
+            && (is_replacement || is_back || is_unread || self.may_derive_from(track))
     }
 }
 
@@ -138,7 +144,9 @@ impl Tailer {
         if let Some(Ending::TooLarge(reason)) = stranger.survey.and_then(|survey| survey.ending) {
             track.refuse(&reason);
         }
-        track.mark_beginning();
+        if !track.is_packed() {
+            track.saved.mark = Mark::of_beginning(&stranger.file, track.len())?;
+        }
         if self.expects_history
             || track.is_packed()
             || now.since(found.stat.modified) > super::HISTORY
@@ -208,7 +216,10 @@ impl Tailer {
         now: Time,
     ) -> io::Result<Option<TrackId>> {
         let mark = stranger.mark()?;
-        for (id, track) in self.tracks.iter_mut().filter(|(_, track)| stranger.may_copy(track)) {
+        let mut tracks = Vec::from_iter(self.tracks.iter_mut().filter(|it| stranger.may_copy(it.1)));
+        // The start of a copy may fit earlier logs too, but it is the live one that gets copied.
+        tracks.sort_by_key(|(id, it)| (it.is_rotated() || it.unlisted.is_some(), Reverse(**id)));
+        for (id, track) in tracks {
             if track.is_packed() {
                 if track.saved.dated && track.saved.mark == mark {
                     return Ok(Some(*id));
@@ -254,7 +265,7 @@ impl Tailer {
                     continue;
                 }
             }
-            heirs.push((track.is_copy(), std::cmp::Reverse(track.saved.mark.len), *id));
+            heirs.push((track.is_copy(), Reverse(track.saved.mark.len), *id));
         }
         heirs.sort_unstable();
         Ok(heirs.into_iter().map(|(_, _, id)| id).collect())

@@ -42,6 +42,8 @@ impl Stat {
 
 /// Opens the file that was seen at `path`. `NotFound` if another has taken its place.
 pub fn open(path: &Path, id: FileId) -> io::Result<File> {
+    #[cfg(test)]
+    super::tests::let_writers_run();
     // Without O_NONBLOCK, a FIFO put there since would hang us.
     let file = OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
     let metadata = file.metadata()?;
@@ -76,12 +78,19 @@ impl Mark {
 
     /// `UnexpectedEof` if the file is shorter than `len`.
     pub fn of(file: &File, len: u64) -> io::Result<Mark> {
+        #[cfg(test)]
+        super::tests::let_writers_run();
         let mut buffer = [0; WINDOW as usize];
         let window = &mut buffer[..len.min(WINDOW) as usize];
         file.read_exact_at(window, 0)?;
         let head = xxh3_64(window);
         file.read_exact_at(window, len.saturating_sub(WINDOW))?;
         Ok(if len == 0 { Mark::default() } else { Mark { len, head, tail: xxh3_64(window) } })
+    }
+
+    /// Content that has not been read yet must be recognisable too, in case it is rotated first.
+    pub fn of_beginning(file: &File, len: u64) -> io::Result<Mark> {
+        Mark::of(file, len.min(WINDOW))
     }
 
     /// Whether the file starts with this content.

@@ -181,13 +181,10 @@ impl Tailer {
             .values_mut()
             .filter(|track| track.backlog() > 0 && track.cleared < track.len())
         {
-            let folder = track.path().parent().unwrap_or(Path::new("/"));
-            let is_unchanged = *unchanged.entry(folder.to_owned()).or_insert_with(|| {
-                self.listing
-                    .folders
-                    .get(folder)
-                    .is_none_or(|known| find::digest(folder) == Some(*known))
-            });
+            let folder = track.folder();
+            let is_unchanged = *unchanged
+                .entry(folder.to_owned())
+                .or_insert_with(|| self.listing.is_current(folder));
             if is_unchanged {
                 track.cleared = track.len();
             } else {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
+use std::path::Path;
 use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, Origin, Time};
@@ -52,14 +53,19 @@ impl Tailer {
         self.review_copies(now);
         self.incomplete.retain(|id, _| by_id.contains_key(id));
         self.survey.take_if(|(stat, _)| !by_id.contains_key(&stat.id));
-        self.meet_strangers(&files, now);
+        let unknown = self.meet_strangers(&files, now);
         self.report_gaps(now);
+        // They may be copies, so nothing beside them is cleared for reading but by a sweep.
+        for folder in unknown.into_iter().filter_map(Path::parent) {
+            self.listing.folders.entry(folder.to_owned()).and_modify(|digest| *digest = 0);
+        }
         self.forget_gone(now);
         self.choose_handles(now);
         (self.expects_history, self.drops_unlisted) = (false, false);
     }
 
-    fn meet_strangers(&mut self, files: &[Found], now: Time) {
+    /// Returns those that could not be identified yet.
+    fn meet_strangers<'a>(&mut self, files: &'a [Found], now: Time) -> Vec<&'a Path> {
         let present = self.tracks.values().filter(|track| !track.is_gone());
         let mut claimed: HashSet<FileId> = present.map(|track| track.saved.stat.id).collect();
         let mut strangers: Vec<&Found> =
@@ -73,7 +79,7 @@ impl Tailer {
             )
         });
         self.held.clear();
-        let mut lost = Vec::new();
+        let (mut lost, mut unknown) = (Vec::new(), Vec::new());
         for (index, found) in strangers.into_iter().enumerate() {
             if index == 0 || live_path(&found.path) != found.path {
                 let is_lost = |track: &Track| track.is_gone() || track.deleted;
@@ -88,13 +94,9 @@ impl Tailer {
                     drop(self.listing.unreadable.insert(found.path.clone(), reason(&error)))
                 }
             }
-            // It may be a copy, so nothing beside it is cleared for reading but by a sweep.
-            if let Some(digest) =
-                found.path.parent().and_then(|at| self.listing.folders.get_mut(at))
-            {
-                *digest = 0;
-            }
+            unknown.push(&*found.path);
         }
+        unknown
     }
 
     pub(super) fn ids_where(&self, wanted: impl Fn(&Track) -> bool) -> Vec<TrackId> {
@@ -105,7 +107,7 @@ impl Tailer {
     fn review_copies(&mut self, now: Time) {
         for id in self.ids_where(|track| track.is_copy() && !track.is_gone() && track.verified) {
             // On an error, the next sweep tries again.
-            let _ = self.review_copy(id, now);
+            self.sweep_wanted |= self.review_copy(id, now).is_err_and(|error| has_changed(&error));
         }
     }
 
@@ -116,7 +118,13 @@ impl Tailer {
         else {
             return Ok(());
         };
-        if copy.len() > copy.saved.mark.len && !original.is_gone() && !original.is_packed() {
+        let has_grown = copy.len() > copy.saved.mark.len;
+        if has_grown && original.is_packed() {
+            // Nothing vouches for the rest, so it is met again as a stranger.
+            self.remove(id);
+            return Ok(());
+        }
+        if has_grown && !original.is_gone() {
             let (mark, file) = (Mark::of(&*copy.open()?, copy.len())?, original.open()?);
             if mark.is_in(&file)? {
                 self.tracks.entry(id).and_modify(|copy| copy.edit().mark = mark);
@@ -142,15 +150,18 @@ impl Tailer {
         Ok(())
     }
 
+    /// Only a sweep that nothing disturbed can say that there is no copy.
     fn report_gaps(&mut self, now: Time) {
-        if !self.held.is_empty() || !self.incomplete.is_empty() {
+        if self.sweep_wanted || !self.held.is_empty() || !self.incomplete.is_empty() {
             return;
         }
         let is_overdue =
             |track: &Track| track.saved.gone.is_some_and(|at| now.since(at) >= GAP_WAIT);
-        for id in self
-            .ids_where(|track| is_overdue(track) && (track.unread() > 0 || track.saved.went_unseen))
-        {
+        for id in self.ids_where(|track| {
+            is_overdue(track)
+                && (track.unread() > 0 || track.saved.went_unseen)
+                && self.listing.is_current(track.folder())
+        }) {
             let has_copy = self.tracks.values().any(|track| track.saved.copy_of == Some(id));
             let Some(track) = self.tracks.get_mut(&id) else { continue };
             let was_active = !track.is_rotated()

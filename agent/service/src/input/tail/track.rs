@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::deleted::Deletion;
 use super::find::Found;
-use super::mark::{self, Mark, Stat, WINDOW};
+use super::mark::{self, Mark, Stat};
 use super::names::live_path;
 use super::packed::Unpacker;
 use crate::input::reason;
@@ -113,6 +113,10 @@ impl Track {
         &self.saved.path
     }
 
+    pub fn folder(&self) -> &Path {
+        self.path().parent().unwrap_or(Path::new("/"))
+    }
+
     pub fn is_gone(&self) -> bool {
         self.saved.gone.is_some()
     }
@@ -185,30 +189,26 @@ impl Track {
     /// Notes a new state of its file, and checks that the content is still there.
     pub fn update(&mut self, stat: Stat, now: Time) {
         let grew = stat.size != self.saved.stat.size;
-        match self.open().and_then(|file| self.is_intact(&file)) {
-            Ok(true) if !(grew && self.is_packed()) => {
+        let check = |file: Arc<File>| match self.saved.mark.len {
+            0 if !self.is_packed() => Mark::of_beginning(&file, stat.size).map(Some),
+            _ => Ok(self.is_intact(&file)?.then_some(self.saved.mark)),
+        };
+        match self.open().and_then(check) {
+            Ok(Some(mark)) if !(grew && self.is_packed()) => {
                 (self.verified, self.failure) = (true, None);
-                if stat != self.saved.stat {
-                    self.edit().stat = stat;
+                if (stat, mark) != (self.saved.stat, self.saved.mark) {
+                    (self.edit().stat, self.saved.mark) = (stat, mark);
                 }
                 if grew {
                     (self.saved.settled, self.saved.refusal) = (false, None);
                     (self.written, self.resume_at) = (None, Time::default());
                     self.cleared = self.cleared.min(stat.size);
-                    self.mark_beginning();
                 }
             }
             Ok(_) => self.lose(now),
+            // It may have been truncated before it moved on, and then a copy holds the content.
+            Err(error) if !self.verified && mark::has_changed(&error) => self.lose(now),
             Err(error) => self.fail(&error),
-        }
-    }
-
-    /// Content that has not been read yet must be recognisable too, in case it is rotated first.
-    pub fn mark_beginning(&mut self) {
-        if self.saved.mark.len == 0
-            && let Ok(mark) = self.open().and_then(|file| Mark::of(&file, self.len().min(WINDOW)))
-        {
-            self.edit().mark = mark;
         }
     }
 

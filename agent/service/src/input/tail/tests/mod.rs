@@ -15,6 +15,7 @@ use flate2::write::GzEncoder;
 use jiff::tz::TimeZone;
 use regionwatch_patterns::EventKind;
 
+pub use self::model::let_writers_run;
 use super::*;
 
 /// The number is captured as a server, so that folding keeps the records apart.
