@@ -9,7 +9,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use crate::common_fields::{CommonField, CommonFields};
-use crate::search::{Pattern, Prefilter};
+use crate::search::{KnownLiterals, Pattern, Prefilter};
 use crate::{Component, Daemon, Fact, Link, Note, Role, Signature};
 
 static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
@@ -19,6 +19,12 @@ static BUILT_IN_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/signatures");
 pub struct CatalogueError {
     pub file: String,
     pub problem: String,
+}
+
+impl CatalogueError {
+    fn new(file: &str, problem: impl ToString) -> CatalogueError {
+        CatalogueError { file: file.to_owned(), problem: problem.to_string() }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -90,14 +96,16 @@ impl Catalogue {
     /// The built-in rules with those in `files`, given as name and TOML text. A rule with the id
     /// of a built-in one replaces it.
     pub fn with_user_files(files: &[(String, String)]) -> Result<Arc<Catalogue>, CatalogueError> {
-        let built_in = BUILT_IN_FILES.files().map(|file| {
-            let name = file.path().to_str().unwrap_or_default();
-            (name, file.contents_utf8().unwrap_or_default(), true)
-        });
-        let users = files.iter().map(|(name, text)| (name.as_str(), text.as_str(), false));
+        let built_in = include_str!(concat!(env!("OUT_DIR"), "/rules.json"));
+        let built_in: Vec<(&str, File)> =
+            serde_json::from_str(built_in).map_err(|it| CatalogueError::new("rules", it))?;
         let mut draft = Draft::default();
-        for (name, text, built_in) in built_in.chain(users) {
-            draft.add(name, toml::from_str(text), built_in)?;
+        for (name, file) in built_in {
+            draft.add(name, file, true)?;
+        }
+        for (name, text) in files {
+            let file = toml::from_str(text).map_err(|it| CatalogueError::new(name, it))?;
+            draft.add(name, file, false)?;
         }
         draft.finish().map(Arc::new)
     }
@@ -210,7 +218,7 @@ impl Rule {
     }
 
     fn error(&self, problem: impl std::fmt::Display) -> CatalogueError {
-        CatalogueError { file: self.file.to_string(), problem: format!("`{}`: {problem}", self.id) }
+        CatalogueError::new(&self.file, format!("`{}`: {problem}", self.id))
     }
 }
 
@@ -228,14 +236,8 @@ struct Draft {
 }
 
 impl Draft {
-    fn add(
-        &mut self,
-        name: &str,
-        file: Result<File, toml::de::Error>,
-        built_in: bool,
-    ) -> Result<(), CatalogueError> {
-        let error = |problem: String| CatalogueError { file: name.to_owned(), problem };
-        let file = file.map_err(|problem| error(problem.to_string()))?;
+    fn add(&mut self, name: &str, file: File, built_in: bool) -> Result<(), CatalogueError> {
+        let error = |problem: String| CatalogueError::new(name, problem);
         let compile = |sources: &[String]| sources.iter().map(|s| Pattern::new(s)).collect();
         let name: Arc<str> = name.into();
         let signatures = file.signature.into_iter().map(|s| Entry::Signature(Box::new(s)));
@@ -311,11 +313,12 @@ impl Draft {
             signature.was.iter().for_each(|old| _ = by_id.entry(old.clone()).or_insert(index));
         }
         let (mut patterns, mut literals) = (Vec::new(), Vec::new());
+        let mut known = KnownLiterals::load();
         let mut ranked: Vec<(usize, &Rule)> = rules.iter().enumerate().collect();
         ranked.sort_by_key(|(_, rule)| Reverse(rule.signature().map_or(0, |s| s.priority)));
         for (rule_index, rule) in ranked {
-            for (index, needed) in rule.patterns.iter().map(Pattern::literals).enumerate() {
-                let needed = needed.map_err(|problem| rule.error(problem))?;
+            for (index, pattern) in rule.patterns.iter().enumerate() {
+                let needed = known.take(pattern).map_err(|problem| rule.error(problem))?;
                 literals.extend(
                     needed.literals.into_iter().map(|literal| (literal, patterns.len() as u32)),
                 );
@@ -323,7 +326,7 @@ impl Draft {
             }
         }
         let prefilter = Prefilter::new(literals, rules.iter().flat_map(Rule::sample_texts));
-        let common_fields = CommonFields::new(&common_fields);
+        let common_fields = CommonFields::new(&common_fields, &mut known);
         Ok(Catalogue {
             rules,
             patterns,

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 
 use crate::Fields;
-use crate::search::{Pattern, Prefilter, Start};
+use crate::search::{KnownLiterals, Pattern, Prefilter, Start};
 
 /// One `[[field]]` entry.
 #[derive(Deserialize)]
@@ -30,11 +30,11 @@ struct Finder {
 }
 
 impl CommonFields {
-    pub fn new(entries: &[CommonField]) -> CommonFields {
+    pub fn new(entries: &[CommonField], known: &mut KnownLiterals) -> CommonFields {
         let (mut finders, mut literals) = (Vec::new(), Vec::new());
         for (name, source) in entries.iter().flat_map(|e| e.patterns.iter().map(|p| (&e.name, p))) {
             let pattern = Pattern::new(source);
-            let required = pattern.literals().ok();
+            let required = known.take(&pattern).ok();
             let leads = required.as_ref().map(|required| required.leads);
             let number = finders.len() as u32;
             literals.extend(

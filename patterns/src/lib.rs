@@ -55,6 +55,8 @@ pub use reader::{Bounds, Limit, ReadOptions, Reader, ReaderState, Record};
 pub use redact::{clean, redact};
 pub use role::{Component, Role};
 pub use samples::SampleResults;
-pub use signature::{Advice, Blames, Check, Measure, Sample, Signature, Trait, Trigger, Unit};
+pub use signature::{
+    Advice, Blames, Check, Measure, Sample, Signature, Trait, Traits, Trigger, Unit,
+};
 pub use template::{exception_template, innermost_exception};
 pub use time::{Time, spoken};

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Blames, Daemon, Fields, Selection, Severity, Trait};
+use crate::{Blames, Daemon, Fields, Selection, Severity, Traits};
 
 /// One `[[role]]` entry of `signatures/topology.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,7 +57,7 @@ pub struct Component {
     pub blames: Option<Blames>,
     /// How the call failed, as a signature's `traits` say.
     #[serde(default)]
-    pub traits: Vec<Trait>,
+    pub traits: Traits,
     /// Only for a process that has not finished starting.
     #[serde(default)]
     pub while_starting: bool,

@@ -51,7 +51,7 @@ pub struct Signature {
     #[serde(default)]
     pub incident: Trigger,
     #[serde(default)]
-    pub traits: Vec<Trait>,
+    pub traits: Traits,
     /// Fields to set where the pattern did not capture them.
     #[serde(default)]
     pub set: Fields,
@@ -131,6 +131,24 @@ pub struct Trigger {
     /// Also when the times that its records measure add up to this within a minute.
     #[serde(default, with = "humantime_serde")]
     pub in_a_minute: Option<Duration>,
+}
+
+/// A bit for each trait, since a diagnosis asks for them in every pair of findings.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(from = "Vec<Trait>")]
+pub struct Traits(u32);
+
+impl Traits {
+    #[inline]
+    pub fn has(self, wanted: Trait) -> bool {
+        self.0 & 1 << wanted as u32 != 0
+    }
+}
+
+impl From<Vec<Trait>> for Traits {
+    fn from(traits: Vec<Trait>) -> Traits {
+        Traits(traits.into_iter().fold(0, |bits, it| bits | 1 << it as u32))
+    }
 }
 
 /// What the engine must know of a signature to join and suppress its findings.
@@ -219,7 +237,7 @@ impl Advice {
 impl Signature {
     #[inline]
     pub fn has(&self, wanted: Trait) -> bool {
-        self.traits.contains(&wanted)
+        self.traits.has(wanted)
     }
 
     /// Rates a match, and sets its `value`. None if it is too small to be a finding.

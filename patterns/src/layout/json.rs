@@ -1,6 +1,11 @@
 //! JSON layouts: log4j2's JsonLayout and its ECS, Logstash and GELF templates, Logback's encoder,
 //! and Hadoop's Log4Json.
 
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
 use super::structured::Structured;
@@ -35,21 +40,26 @@ const TRACE: &[&str] = &[
 const ERROR_CLASS: &[&str] = &["error.type", "exception.exception_class", "exceptionclass"];
 const ERROR_MESSAGE: &[&str] = &["error.message", "exception.exception_message"];
 
+/// Only the few values that are wanted are ever decoded.
+type Object<'a> = BTreeMap<CompactString, &'a RawValue>;
+
 pub(super) fn records(mut text: &str) -> Option<Vec<Structured>> {
     let mut records = Vec::new();
     loop {
         // JsonLayout can make an array of the whole file.
         text = text.trim_start_matches(|c: char| c.is_whitespace() || "[],".contains(c));
-        let mut values = Deserializer::from_str(text).into_iter::<Value>();
+        let mut values = Deserializer::from_str(text).into_iter::<Object>();
         let Some(value) = values.next() else { return Some(records) };
         records.push(record(&value.ok()?)?);
         text = &text[values.byte_offset()..];
     }
 }
 
-fn record(event: &Value) -> Option<Structured> {
-    let text = |names: &[&str]| names.iter().find_map(|name| text_of(get(event, name)?));
-    let level = text(LEVEL).or_else(|| syslog_level(event["level"].as_u64()?));
+fn record(event: &Object) -> Option<Structured> {
+    let event = Vec::from_iter(event.iter().map(|(key, value)| (key.as_str(), *value)));
+    let get = |name: &str| get(event.iter().copied(), name);
+    let text = |names: &[&str]| names.iter().find_map(|name| text_of(get(name)?));
+    let level = text(LEVEL).or_else(|| syslog_level(decode(get("level")?)?));
     let mut trace = text(TRACE).unwrap_or_default();
     // A list of frames may come without the line that names the exception.
     if let Some(class) = text(ERROR_CLASS).filter(|class| !trace.contains(class)) {
@@ -57,27 +67,44 @@ fn record(event: &Value) -> Option<Structured> {
     }
     let message = text(MESSAGE)?;
     Some(Structured {
-        time: TIME.iter().find_map(|name| time_of(event.get(name)?))?,
+        time: TIME.iter().find_map(|name| time_of(get(name)?))?,
         level: level?,
         thread: text(THREAD).unwrap_or_default(),
         logger: text(LOGGER).unwrap_or_default(),
-        trace: event.get("thrown").map_or(trace, thrown),
+        trace: get("thrown").and_then(decode).as_ref().map_or(trace, thrown),
         host: text(HOST).unwrap_or_default(),
         message,
     })
 }
 
-fn get<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
-    let nested = |(at, _)| get(value.get(&name[..at])?, &name[at + 1..]);
-    value.get(name).or_else(|| name.match_indices('.').find_map(nested))
+fn get<'k, 'a>(
+    entries: impl Iterator<Item = (&'k str, &'a RawValue)>,
+    name: &str,
+) -> Option<&'a RawValue> {
+    let mut entries = entries.filter(|(key, _)| key.bytes().next() == name.bytes().next());
+    entries.find_map(|(key, value)| match name.strip_prefix(key)? {
+        "" => Some(value),
+        rest => nested(value, rest.strip_prefix('.')?),
+    })
 }
 
-fn text_of(value: &Value) -> Option<String> {
-    match value {
-        Value::Array(lines) => {
+fn nested<'a>(value: &'a RawValue, name: &str) -> Option<&'a RawValue> {
+    let object: Object = decode(Some(value).filter(|it| it.get().starts_with('{'))?)?;
+    get(object.iter().map(|(key, value)| (key.as_str(), *value)), name)
+}
+
+fn decode<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Option<T> {
+    serde_json::from_str(value.get()).ok()
+}
+
+fn text_of(value: &RawValue) -> Option<String> {
+    match value.get().as_bytes().first()? {
+        b'"' => decode(value),
+        b'[' => {
+            let lines: Vec<Value> = decode(value)?;
             Some(Vec::from_iter(lines.iter().filter_map(Value::as_str)).join("\n"))
         }
-        other => other.as_str().map(str::to_owned),
+        _ => None,
     }
 }
 
@@ -86,14 +113,18 @@ fn syslog_level(number: u64) -> Option<String> {
     names.get(number as usize).map(|name| (*name).to_owned())
 }
 
-fn time_of(value: &Value) -> Option<String> {
-    let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
-    let millis = match (number(value), value.get("epochSecond").and_then(number)) {
+fn time_of(value: &RawValue) -> Option<String> {
+    let number = |value: &RawValue| value.get().trim_matches('"').parse::<f64>().ok();
+    let millis = match number(value) {
         // No log is from before 1973, so a smaller number counts seconds.
-        (Some(seconds), _) if seconds < 1e11 => (seconds * 1e3).round(),
-        (Some(millis), _) => millis,
-        (_, Some(seconds)) => seconds * 1e3 + (number(&value["nanoOfSecond"])? / 1e6).floor(),
-        _ => return value.as_str().map(str::to_owned),
+        Some(seconds) if seconds < 1e11 => (seconds * 1e3).round(),
+        Some(millis) => millis,
+        None if value.get().starts_with('{') => {
+            let instant: Object = decode(value)?;
+            let part = |name: &str| number(instant.get(name)?);
+            part("epochSecond")? * 1e3 + (part("nanoOfSecond")? / 1e6).floor()
+        }
+        None => return decode(value),
     };
     Some(Time(millis as i64).to_string())
 }

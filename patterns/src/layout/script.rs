@@ -15,6 +15,10 @@ const BUDDHIST_ERA: i32 = 543;
 /// master` or `<date> Stopping hbase (via master)`.
 pub(super) fn date_text(line: &[u8]) -> Option<&[u8]> {
     let line = line.trim_ascii_end();
+    // Most lines without a timestamp are stack frames.
+    if line.starts_with(b"\t") {
+        return None;
+    }
     let mut words = line.rsplit(|byte| *byte == b' ').skip(1);
     let verb = match words.next()? {
         b"Terminating" => " Terminating ",

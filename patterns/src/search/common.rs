@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 
 pub(super) const GRAM: usize = 8;
+/// The prefilter looks up a gram at every fourth position, which finds any literal this long.
+pub(super) const STRIDE: usize = 4;
+pub(super) const LONG: usize = GRAM + STRIDE - 1;
 
 static COMMON_GRAMS: LazyLock<HashSet<u64>> =
     LazyLock::new(|| include_bytes!("common-text.txt").windows(GRAM).map(gram).collect());

@@ -1,15 +1,15 @@
 //! Works out which fixed texts a regex cannot match without.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
+use serde::{Deserialize, Serialize};
 
-use super::common::{GRAM, is_common};
-use super::prefilter::LONG;
+use super::common::{GRAM, LONG, is_common};
 
 /// More spellings than this are not worth searching for.
 const MAX_ALTERNATIVES: usize = 24;
 const MIN_LENGTH: usize = 3;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Literal {
     pub bytes: Vec<u8>,
     /// The same text, but for the letters that may come in either case: those are capitals.
@@ -40,7 +40,7 @@ impl Literal {
 
 type Choice = Vec<Literal>;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Required {
     /// Every match holds one of these.
     pub literals: Choice,
@@ -192,30 +192,4 @@ fn spellings(regex: &Hir) -> Option<Choice> {
         }
     };
     (texts.len() <= MAX_ALTERNATIVES).then_some(texts)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::search::Pattern;
-
-    fn literals(source: &str) -> Vec<String> {
-        let literals = Pattern::new(source).literals().unwrap().literals;
-        literals.into_iter().map(|literal| String::from_utf8(literal.bytes).unwrap()).collect()
-    }
-
-    #[test]
-    fn the_rarest_required_run_is_chosen() {
-        assert_eq!(literals(r"Scanner -?\d+ lease expired"), [" lease expired"]);
-        assert_eq!(literals(r"Too many (?:hlogs|WALs)"), ["Too many hlogs", "Too many WALs"]);
-        assert_eq!(literals(r"HRegionServer\b.*Serving as \w"), ["Serving as "]);
-        assert_eq!(literals(r"(?i)Link is Down"), ["link is down"]);
-        assert_eq!(literals(r"x(?:a long optional text)? \d+ tail"), [" tail"]);
-        assert_eq!(literals(r"first \d+|\w+ second"), ["first ", " second"]);
-    }
-
-    #[test]
-    fn a_pattern_without_fixed_text_is_refused() {
-        assert!(Pattern::new(r"\d+ \w+").literals().is_err());
-        assert!(Pattern::new(r"fixed text|\d+").literals().is_err());
-    }
 }

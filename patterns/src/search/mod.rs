@@ -5,7 +5,8 @@ mod literals;
 mod pattern;
 mod prefilter;
 mod short;
+mod syntax;
 mod walk;
 
-pub(crate) use pattern::{Found, Pattern, Start};
+pub(crate) use pattern::{Found, KnownLiterals, Pattern, Start};
 pub(crate) use prefilter::Prefilter;

@@ -1,20 +1,20 @@
-//! A rule's regex: parsed at once for its literals, compiled on first use.
+//! A rule's regex, which is compiled on first use.
 
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use foldhash::HashMap;
 use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 use regex_syntax::hir::{Hir, HirKind};
 
 use super::literals::{self, Required};
+use super::syntax;
 use super::walk::Walk;
 
 /// The most that one compiled regex may take.
 const SIZE_LIMIT: usize = 2 << 20;
-const MAX_SOURCE: usize = 4096;
 const MAX_GROUPS: usize = 16;
 
 /// Where each group starts and ends. The first is the whole match.
@@ -72,8 +72,7 @@ impl Found<'_> {
 
 impl Pattern {
     pub fn new(source: &str) -> Pattern {
-        let source = with_loose_spaces(source);
-        Pattern { source, prepared: OnceLock::new(), regex: OnceLock::new() }
+        Pattern { source: source.to_owned(), prepared: OnceLock::new(), regex: OnceLock::new() }
     }
 
     /// A pattern that does not compile, which `verify` reports, matches nothing.
@@ -111,10 +110,7 @@ impl Pattern {
     }
 
     fn parse(&self) -> Result<Hir, String> {
-        if self.source.len() > MAX_SOURCE {
-            return Err(format!("a pattern is longer than the limit of {MAX_SOURCE} bytes"));
-        }
-        syntax::parse_with(&self.source, &syntax_options()).map_err(|error| error.to_string())
+        syntax::parse(&self.source)
     }
 
     fn prepared(&self) -> &Result<Box<Prepared>, String> {
@@ -143,49 +139,27 @@ impl Pattern {
     }
 }
 
+/// The literals of the built-in patterns, which `build.rs` has worked out.
+pub(crate) struct KnownLiterals(HashMap<&'static str, Required>);
+
+impl KnownLiterals {
+    pub fn load() -> KnownLiterals {
+        let bytes = include_bytes!(concat!(env!("OUT_DIR"), "/literals.postcard"));
+        KnownLiterals(postcard::from_bytes(bytes).expect("what build.rs wrote"))
+    }
+
+    /// As [`Pattern::literals`].
+    pub fn take(&mut self, pattern: &Pattern) -> Result<Required, String> {
+        self.0.remove(&*pattern.source).map_or_else(|| pattern.literals(), Ok)
+    }
+}
+
 /// The number of each group, and its name if it has one.
 fn list_groups(regex: &Hir, groups: &mut Vec<(usize, String)>) {
     if let HirKind::Capture(group) = regex.kind() {
         groups.push((group.index as usize, group.name.as_deref().unwrap_or_default().to_owned()));
     }
     regex.kind().subs().iter().for_each(|part| list_groups(part, groups));
-}
-
-fn syntax_options() -> syntax::Config {
-    syntax::Config::new().unicode(false).utf8(false).multi_line(true)
-}
-
-/// Messages double their spaces after punctuation and numbers, and whoever pastes them undoes
-/// it. So a space matches a run of spaces, except between two letters. A terminal pads the lines
-/// that are copied from it, so blanks may come before the end of any.
-fn with_loose_spaces(source: &str) -> String {
-    let mut result = String::with_capacity(source.len() + 8);
-    let mut characters = source.chars().peekable();
-    let (mut class_depth, mut after_letter) = (0_usize, false);
-    while let Some(character) = characters.next() {
-        let is_line_break = character == '\\' && characters.peek() == Some(&'n');
-        if class_depth == 0 && (character == '$' || is_line_break) {
-            result.push_str(r"[ \t]*");
-        }
-        result.push(character);
-        match character {
-            '\\' => result.extend(characters.next()),
-            '[' => class_depth += 1,
-            ']' => class_depth = class_depth.saturating_sub(1),
-            ' ' if class_depth == 0 => {
-                while characters.next_if_eq(&' ').is_some() {}
-                let next = characters.peek().copied().unwrap_or('.');
-                let opens_words = characters.clone().take(3).eq("(?:".chars());
-                let between_letters = after_letter && (next.is_ascii_alphabetic() || opens_words);
-                if !between_letters && !matches!(next, '?' | '*' | '+' | '{') {
-                    result.push('+');
-                }
-            }
-            _ => {}
-        }
-        after_letter = character.is_ascii_alphabetic() || after_letter && character == ')';
-    }
-    result
 }
 
 #[cfg(test)]
@@ -211,5 +185,26 @@ mod tests {
     #[test]
     fn an_enormous_regex_is_refused() {
         assert!(Pattern::new(r"abc(\w{900}){900}").verify().unwrap_err().contains("limit"));
+    }
+
+    fn literals(source: &str) -> Vec<String> {
+        let literals = Pattern::new(source).literals().unwrap().literals;
+        literals.into_iter().map(|literal| String::from_utf8(literal.bytes).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_rarest_required_run_is_chosen() {
+        assert_eq!(literals(r"Scanner -?\d+ lease expired"), [" lease expired"]);
+        assert_eq!(literals(r"Too many (?:hlogs|WALs)"), ["Too many hlogs", "Too many WALs"]);
+        assert_eq!(literals(r"HRegionServer\b.*Serving as \w"), ["Serving as "]);
+        assert_eq!(literals(r"(?i)Link is Down"), ["link is down"]);
+        assert_eq!(literals(r"x(?:a long optional text)? \d+ tail"), [" tail"]);
+        assert_eq!(literals(r"first \d+|\w+ second"), ["first ", " second"]);
+    }
+
+    #[test]
+    fn a_pattern_without_fixed_text_is_refused() {
+        assert!(Pattern::new(r"\d+ \w+").literals().is_err());
+        assert!(Pattern::new(r"fixed text|\d+").literals().is_err());
     }
 }

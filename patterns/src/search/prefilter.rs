@@ -3,16 +3,14 @@
 //! A literal of 11 bytes or more covers eight bytes that start at a multiple of four, wherever it
 //! lies, so it is enough to look up every fourth position in a Bloom filter. `short` finds the rest.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
-use super::common::{GRAM, Usage, gram, hash, is_common};
+use super::common::{GRAM, LONG, STRIDE, Usage, gram, hash, is_common};
 use super::literals::Literal;
 use super::short::Short;
 
 /// No more literals than this are not worth a table.
 const FEW: usize = 32;
-const STRIDE: usize = 4;
-pub(super) const LONG: usize = GRAM + STRIDE - 1;
 /// Few enough for a core's nearest caches, and enough that few lookups pass by chance.
 const SLOTS: usize = 1 << 14;
 /// Grams whose slots have the same first bits are kept together.
@@ -59,7 +57,7 @@ impl Prefilter {
         samples: impl Iterator<Item = &'s str>,
     ) -> Prefilter {
         let mut needles: Vec<Needle> = Vec::new();
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         for (literal, pattern) in literals {
             let index = *known.entry(literal.clone()).or_insert(needles.len());
             match needles.get_mut(index) {

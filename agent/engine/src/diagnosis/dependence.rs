@@ -154,12 +154,10 @@ impl<'s, 'a> Absence<'s, 'a> {
 
     pub fn explains(&self, effect: &Symptom) -> Option<Tie> {
         let (absent, began) = (&self.symptom.process, effect.began());
-        if effect.has(Trait::Local) {
-            return None;
-        }
-        if effect.span.is_some_and(|(first, last)| {
+        let is_apart = effect.span.is_some_and(|(first, last)| {
             last + CLOCK_SLACK < self.from || first > self.until + FAILOVER
-        }) {
+        });
+        if is_apart || effect.has(Trait::Local) {
             return None;
         }
         if effect.process.is(absent) {

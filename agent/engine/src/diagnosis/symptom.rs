@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 use regionwatch_patterns::{
-    Blames, Component, Daemon, Header, Level, Severity, Signature, Time, Trait, UNRECOGNISED,
-    host_of, innermost_exception,
+    Blames, Component, Daemon, Header, Level, Severity, Signature, Time, Trait, Traits,
+    UNRECOGNISED, host_of, innermost_exception,
 };
 
 use super::context::Context;
@@ -46,7 +46,7 @@ pub struct Symptom<'a> {
     pub jobs: BTreeSet<String>,
     pub level: Level,
     /// For an unknown record: how the call failed, by its exception.
-    pub traits: &'a [Trait],
+    pub traits: Traits,
     /// The innermost exception of its first record, if that says anything.
     pub exception: Option<&'a str>,
     /// For a death that gives no reason: the key of the unknown record that may.
@@ -83,7 +83,7 @@ impl<'a> Symptom<'a> {
             homes: group.regions.iter().filter_map(|it| context.cluster.server_of(it)).collect(),
             jobs: jobs(group),
             level: Header::of(text).level,
-            traits: &[],
+            traits: Traits::default(),
             exception: innermost_exception(text)
                 .filter(|it| !context.catalogue.is_uninformative(it)),
             alarming: meets_trigger(group, signature),
@@ -111,7 +111,7 @@ impl<'a> Symptom<'a> {
 
     fn resolve_peers(&mut self, context: &'a Context) {
         let component = self.is_unknown().then(|| self.component(false, context)).flatten();
-        self.traits = component.map_or(&[], |component| &component.traits);
+        self.traits = component.map(|component| component.traits).unwrap_or_default();
         let blames = component.and_then(|component| component.blames).or(self.signature.blames);
         let role = match blames {
             Some(Blames::Role(role)) => Some(role),
@@ -159,7 +159,7 @@ impl<'a> Symptom<'a> {
         let mentioned_in = |text: &str| {
             let mut components = context.catalogue.components().iter();
             components.find(|it| {
-                let is_anothers = it.traits.contains(&Trait::Local) && self.is_relayed();
+                let is_anothers = it.traits.has(Trait::Local) && self.is_relayed();
                 (is_starting || !it.while_starting) && !is_anothers && it.fits(text)
             })
         };
@@ -178,7 +178,7 @@ impl<'a> Symptom<'a> {
     }
 
     pub fn has(&self, wanted: Trait) -> bool {
-        self.signature.has(wanted) || self.traits.contains(&wanted)
+        self.signature.has(wanted) || self.traits.has(wanted)
     }
 
     /// Whether it is a FATAL record, or an exception that the main thread did not catch.
