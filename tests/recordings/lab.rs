@@ -180,6 +180,37 @@ fn replay(run: &str) {
     truth.assert_met_by(&incidents);
 }
 
+/// A right culprit is of little use under a wrong cause.
+#[test]
+fn titles_give_the_cause() {
+    for (run, title) in [
+        ("small_cut_from_zookeeper_regionserver", "w1 aborted after an expired ZooKeeper session"),
+        ("small_delete_znode_regionserver", "w3 aborted"),
+        ("small_no_inodes_datanode", "DataNode on w1 ran out of disk space"),
+        (
+            "small_cut_from_namenode_regionserver",
+            "Host w2 cannot reach NameNode on nn1, which serves the others; the region server there aborted",
+        ),
+        (
+            "small_reformat_namenode",
+            "NameNode on nn1 has another file system than the one that its DataNodes joined; all 3 region servers aborted",
+        ),
+        (
+            "small_reserved_space_datanode",
+            "NameNode on nn1 found DataNodes too full for a block; all 3 region servers aborted",
+        ),
+    ] {
+        assert_eq!(scan(run).1[0]["title"], title, "{run}");
+    }
+}
+
+#[test]
+fn a_second_start_is_over_once_the_first_copy_logs_on() {
+    for run in ["small_second_start_namenode", "small_second_start_regionserver"] {
+        assert_eq!(scan(run).1[0]["state"], "resolved", "{run}");
+    }
+}
+
 #[test]
 fn every_recording_is_listed() {
     let folders = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().path());

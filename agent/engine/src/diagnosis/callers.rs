@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use regionwatch_patterns::{Level, Time, Trait};
+use regionwatch_patterns::{Daemon, Level, Time, Trait};
 
 use super::context::{Context, THREAD_SLACK};
 use super::symptom::Symptom;
@@ -98,6 +98,20 @@ pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec
         }));
     }
     agreeing
+}
+
+/// Whether others like `caller`, which need the one `service` as much, went on logging past its
+/// trouble.
+pub fn serves_others(service: Daemon, caller: &Symptom, context: &Context) -> bool {
+    let Some(role) = context.role(service).filter(|role| role.single) else { return false };
+    let (began, last) = caller.span.unwrap_or_default();
+    let mut others = context.instances().all.iter().filter(|it| {
+        it.role == caller.process.role
+            && it.covers(began)
+            && it.last_record() > Some(last)
+            && Some(it.stream) != caller.process.stream.as_deref()
+    });
+    role.callers.contains(&caller.process.role) && others.nth(1).is_some()
 }
 
 /// The symptoms of each run of `failures` that begin within `window`, and for which `holds` does.

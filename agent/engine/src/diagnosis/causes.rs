@@ -151,7 +151,10 @@ fn ranked_choices(
             if let Some(tie) = absence.explains(effect) {
                 let ground =
                     if tie.0 == Join::Cluster { Ground::Dependence } else { Ground::Named };
-                offer(absence.index, ground, tie, true);
+                // A server that was given up on first died of that.
+                let is_late = effect.has(Trait::Departure)
+                    && symptoms[absence.index].group.first > effect.group.first;
+                offer(absence.index, ground, tie, !is_late);
             }
         }
         own.sort_by_key(order);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Blames, Daemon, Trait, is_localhost};
 
+use super::callers::serves_others;
 use super::context::{CLOCK_SLACK, Context};
 use super::ranking::Ranking;
 use super::symptom::{Callee, Symptom};
@@ -25,6 +26,8 @@ pub enum Ground {
     Daemons(usize),
     /// Calls between the host and this many others went unanswered.
     CutOff(usize),
+    /// Several of the host's daemons get no answer from a service that serves all others.
+    ShutOut,
 }
 
 #[derive(Clone, Debug)]
@@ -39,8 +42,10 @@ pub fn blame<'s, 'a>(
     context: &Context,
 ) -> Blame<'a> {
     let own = Blame { process: root.process.clone(), ground: Ground::Own };
-    let is_about_calls =
-        !root.callees.is_empty() || root.has(Trait::Departure) || root.has(Trait::SharedService);
+    let is_about_calls = !root.callees.is_empty()
+        || root.family() == "network"
+        || root.has(Trait::Departure)
+        || root.has(Trait::SharedService);
     let has_timeouts = ranking.members.iter().any(|it| it.has(Trait::Timeout));
     let took_its_agent = root.is_death() && ranking.members.iter().any(|it| it.family() == "agent");
     let host = took_its_agent.then(|| Blame { process: root.process.host(), ground: Ground::Own });
@@ -86,11 +91,11 @@ fn whole_host<'a>(root: &Symptom<'a>, ranking: &Ranking, context: &Context) -> O
     let is_unreachable = root.is_silent_end()
         && (calls().chain(ranking.members.iter().filter(is_alike)))
             .any(|it| it.has(Trait::Unreachable))
-        && !calls().any(|it| it.exception.is_some_and(|it| it.contains("refused")));
+        && !calls().any(|it| it.was_refused());
     // What ends a role on several hosts, which all still answer, is no fault of one of them.
     let is_elsewhere = |it: &&Symptom| {
         it.is_silent_end()
-            && it.process.role == root.process.role
+            && struck.iter().any(|struck| struck.role == it.process.role)
             && !it.process.shares_machine(&root.process)
             && it.gap_to(root) <= CLOCK_SLACK
     };
@@ -182,7 +187,17 @@ fn callee<'a>(
     let is_callers_fault = count(most) == 1
         && root.has(Trait::Timeout)
         && !was_answered
-        && (root.has(Trait::SharedService) || serves_others(most, root, context));
+        && (root.has(Trait::SharedService) || serves_others(most.role, root, context));
+    let mut calls = ranking.members.iter().filter(|it| it.names(most));
+    if count(most) > 1
+        && root.has(Trait::Timeout)
+        && !was_answered
+        && !root.process.shares_machine(most)
+        && calls.all(|it| it.process.shares_machine(&root.process))
+        && serves_others(most.role, root, context)
+    {
+        return Some(Blame { process: root.process.host(), ground: Ground::ShutOut });
+    }
     // What a service answers one caller may be that caller's mistake.
     let is_a_guess = root.group.is_unknown() && count(most) == 1 && root.family() != "network";
     if is_callers_fault || is_a_guess || most.role == Daemon::Unknown {
@@ -205,21 +220,6 @@ fn callee<'a>(
         most.clone()
     };
     Some(Blame { process, ground: Ground::Callers(count(most)) })
-}
-
-/// Whether `callee` went on logging, and so did others that need it, with no such complaint.
-fn serves_others(callee: &Process, caller: &Symptom, context: &Context) -> bool {
-    let Some(role) = context.role(callee.role).filter(|role| role.single) else { return false };
-    let (began, last) = caller.span.unwrap_or_default();
-    let running = context
-        .instances()
-        .all
-        .iter()
-        .filter(|it| it.covers(began) && it.last_record() > Some(last));
-    let mut others = running.filter(|it| {
-        it.role == caller.process.role && Some(it.stream) != caller.process.stream.as_deref()
-    });
-    role.callers.contains(&caller.process.role) && others.nth(1).is_some()
 }
 
 /// None where the logs give no role.

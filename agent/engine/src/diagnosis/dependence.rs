@@ -21,7 +21,7 @@ pub type Tie = (Join, Confidence);
 /// How `cause` explains `effect`, which is in the same record, process or call.
 pub fn nearby(cause: &Symptom, effect: &Symptom) -> Option<Tie> {
     if std::ptr::eq(cause.signature, effect.signature) {
-        None
+        is_sent_back(cause, effect).then_some((Join::Peer, Confidence::High))
     } else if effect.is_in_record_of(cause) {
         // The innermost cause decides: the outer message only says what it led to.
         let depth = |it: &Symptom| (!it.is_vague(), !it.has(Trait::Fatal));
@@ -33,6 +33,14 @@ pub fn nearby(cause: &Symptom, effect: &Symptom) -> Option<Tie> {
     } else {
         troubles_callers(cause, effect).then_some((Join::Peer, Confidence::Medium))
     }
+}
+
+/// Whether a service logged `cause` as it answered a call, and a caller logged the answer.
+fn is_sent_back(cause: &Symptom, effect: &Symptom) -> bool {
+    cause.has(Trait::SharedService)
+        && cause.process.role != effect.process.role
+        && cause.gap_to(effect) <= CLOCK_SLACK
+        && cause.group.fields.get("client").is_some()
 }
 
 /// Whether `cause` is what a process last complained of before its `death`.

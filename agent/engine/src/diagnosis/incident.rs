@@ -86,6 +86,7 @@ fn explanation(outage: &Outage, notes: &[&Note], values: &Fields) -> String {
         Ground::Daemons(1) => Some(format!("Not even the kernel of {culprit} answers, so the host is down or cut off.")),
         Ground::Callers(count) => Some(format!("{count} processes see the same of {culprit}, so the fault is there.")),
         Ground::Daemons(count) => Some(format!("{count} daemons on {culprit} show it at once, so the fault is the host's.")),
+        Ground::ShutOut => Some(format!("Only the daemons on {culprit} wait for it in vain, so look at that host's routes and firewall.")),
         Ground::CutOff(_) => Some(format!("Every call that went unanswered was to or from {culprit}, so the fault is its network's.")),
     });
     let alike =

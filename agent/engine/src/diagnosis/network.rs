@@ -43,9 +43,12 @@ pub fn suspects(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
                 .collect();
             let (first, last) =
                 (period[0].began(), period.iter().filter_map(|e| e.group.last).max());
-            if kinds.len() < 3
+            let callers = period.iter().filter(|it| calls_a_server(it, |to| to == target));
+            let callers = BTreeSet::from_iter(callers.map(|it| &it.process.machine));
+            let is_both_ways = callers.len() > 1 && fails_to_call_out(target, first, symptoms);
+            if kinds.len() < 3 && !is_both_ways
                 || witnesses.len() < 2
-                || explains_itself(target, first, last, symptoms, context)
+                || explains_itself(target, first, last, is_both_ways, symptoms, context)
             {
                 continue;
             }
@@ -72,11 +75,29 @@ pub fn suspects(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     groups
 }
 
+fn calls_a_server(call: &Symptom, is_there: impl Fn(&str) -> bool) -> bool {
+    let mut callees = call.callees.iter().map(|callee| &callee.process);
+    callees.any(|it| it.role.is_server() && it.machine.as_deref().is_some_and(&is_there))
+}
+
+/// Whether several daemons on `machine` began to fail in their calls to others at about `time`.
+fn fails_to_call_out(machine: &str, time: Option<Time>, symptoms: &[Symptom]) -> bool {
+    let calls = symptoms.iter().filter(|it| {
+        it.began().zip(time).is_some_and(|(began, time)| began.abs_diff(time) <= CLOCK_SLACK)
+            && it.process.machine.as_deref() == Some(machine)
+            && it.family() == "network"
+            && !it.has(Trait::Refusal)
+            && calls_a_server(it, |to| to != machine)
+    });
+    BTreeSet::from_iter(calls.map(|it| it.process.role)).len() > 1
+}
+
 /// Whether the machine has trouble of its own that others would run into, or was stopped.
 fn explains_itself(
     machine: &str,
     first: Option<Time>,
     last: Option<Time>,
+    is_both_ways: bool,
     symptoms: &[Symptom],
     context: &Context,
 ) -> bool {
@@ -91,7 +112,8 @@ fn explains_itself(
             && own.span.is_some_and(|(began, end)| began <= last && end + GROUP_GAP >= first)
             // The master giving up on it is one more error seen from outside.
             && !own.signature.has(Trait::Departure)
-            && own.began() <= Some(first + CLOCK_SLACK)
+            // Where all its daemons' calls fail too, what comes later came of that.
+            && own.began() <= Some(if is_both_ways { first } else { first + CLOCK_SLACK })
             && (own.is_death() || reaches_peers(own))
     });
     let mut stops =

@@ -107,7 +107,7 @@ impl<'s, 'a> Outage<'s, 'a> {
         let logs = BTreeSet::from_iter(self.members.iter().map(|it| (it.file, it.line())));
         let most = match self.blame.ground {
             Ground::Callers(1) if root.has(Trait::Timeout) => Confidence::Low,
-            Ground::Callers(_) | Ground::CutOff(_) => Confidence::Medium,
+            Ground::Callers(_) | Ground::CutOff(_) | Ground::ShutOut => Confidence::Medium,
             _ if root.is_unknown() && self.outcome.is_none() => Confidence::Low,
             _ if root.is_vague() || !std::ptr::eq(root, self.ranking.root) => Confidence::Medium,
             _ if chain.is_some() || logs.len() > 1 => Confidence::High,

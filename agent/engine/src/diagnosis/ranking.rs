@@ -110,6 +110,7 @@ impl<'s, 'a> Ranking<'s, 'a> {
                 && !first.is_vague()
                 && first.signature.measure.is_none();
             Reverse((
+                twin.process.role != Daemon::Unknown,
                 is_first_cause,
                 !twin.is_vague(),
                 twin.level == Level::Fatal && !twin.is_vague(),

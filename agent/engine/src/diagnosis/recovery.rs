@@ -25,6 +25,10 @@ pub fn end_of(symptom: &Symptom, quiet: Duration, context: &Context) -> Option<T
     if group.hold.is_some() || group.ended {
         return Some(last);
     }
+    let before = symptom.process.instance.and_then(|own| own.checked_sub(1));
+    if symptom.is_death() && before.is_some_and(|it| context.instances().outlives_next(it)) {
+        return Some(last);
+    }
     let recovered =
         restarted(symptom, last, context).into_iter().chain(declared(symptom, context)).min();
     if symptom.is_death() || symptom.has(Trait::Lasting) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{Daemon, FactKind, Time, Trait};
 
+use super::callers::serves_others;
 use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
 use super::exits::{LAST_WORDS, SHUTDOWN, by_instance, evidence_of, in_log_of};
 use super::suppression::{self, OWN_LOG_GRACE, RETURN_GRACE};
@@ -64,9 +65,8 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     }
     let mut ends = Vec::new();
     for (index, instance) in context.instances().all.iter().enumerate() {
-        let Some(last) = instance.last_record().filter(|_| !instance.logged_its_end()) else {
-            continue;
-        };
+        let has_ended = !instance.logged_its_end() && !context.instances().outlives_next(index);
+        let Some(last) = instance.last_record().filter(|_| has_ended) else { continue };
         let own = by_instance.get(&index).map_or(&[][..], Vec::as_slice);
         // Last words without a time open no incident under `--since`, so a witness has to.
         let is_unheard = |it: &Symptom| it.suppressed && it.group.first.is_none();
@@ -82,7 +82,9 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
             .chain(end.takeover())
             .chain(end.given_up())
             .chain(end.expiry(expiries.get(&index).map_or(&[], Vec::as_slice)))
-            .chain(instance.machine.as_deref().and_then(|it| end.failed_calls(callers.get(it)?)));
+            .chain(
+                instance.machine.as_deref().and_then(|it| end.failed_calls(callers.get(it)?, own)),
+            );
         let witnesses = Vec::from_iter(witnesses.filter(|_| had_started && !is_explained));
         let is_in_time = |death: &&Symptom| {
             death.span.is_some_and(|(began, end)| (began - IDLE..=end + LAST_WORDS).contains(&last))
@@ -216,7 +218,7 @@ impl SilentEnd<'_, '_> {
     }
 
     /// A refusal shows that it is gone. Silence must last, or several must meet it.
-    fn failed_calls(&self, callers: &[&Symptom]) -> Option<Witness> {
+    fn failed_calls(&self, callers: &[&Symptom], own: &[&Symptom]) -> Option<Witness> {
         let process = self.context.topology.process_of(self.index);
         let failures = Vec::from_iter(
             callers.iter().filter_map(|it| Some((*it, self.failure(it, &process)?))),
@@ -234,7 +236,17 @@ impl SilentEnd<'_, '_> {
         // Logs that were copied before it was stopped would all end before the refusal.
         let goes_on = |it: &Instance| it.role == process.role && it.last_record() > Some(*time);
         let is_gone = is_refusal(first) && self.context.instances().all.iter().any(goes_on);
-        let is_sure = is_whole && (distinct > 1 || lasts || is_gone);
+        // One that turned calls down for trouble of its own may just be left alone now.
+        let is_ailing =
+            |it: &&Symptom| it.alarming && it.group.last >= Some(self.last - THREAD_SLACK);
+        let is_shunned =
+            own.iter().any(is_ailing) && !failures.iter().any(|(it, _)| it.was_refused());
+        // A service that is gone is gone for all, unless their logs were not read.
+        let is_one_hosts_word =
+            failures.iter().all(|(it, _)| it.process.shares_machine(&first.process))
+                && serves_others(process.role, first, self.context);
+        let is_sure =
+            is_whole && ((distinct > 1 || is_gone) && !is_shunned || lasts) && !is_one_hosts_word;
         is_sure.then(|| self.witness(first, self.last.max(*time), is_refusal(first)))?
     }
 

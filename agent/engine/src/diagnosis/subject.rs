@@ -90,7 +90,10 @@ pub fn process<'a>(
         let stream = instance.map(|index| Cow::from(context.instance(index).stream));
         return Process { role, port: None, stream, instance, ..writer };
     }
-    let named = match group.about.as_deref() {
+    // A service logs the exception that it sends back, which is about its caller.
+    let is_of_a_caller = signature.about.is_some_and(|it| it.is_server() && it != writer.role);
+    let caller = group.fields.get("client").filter(|_| is_of_a_caller);
+    let named = match group.about.as_deref().or(caller) {
         Some(server) if is_server_name(server) => {
             return named_server(server, writer, group, signature, time, context);
         }

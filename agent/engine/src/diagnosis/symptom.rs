@@ -187,6 +187,11 @@ impl<'a> Symptom<'a> {
         self.level == Level::Fatal || text.starts_with("Exception in thread \"main\"")
     }
 
+    /// Whether a kernel answered its call, to say that nothing listens.
+    pub fn was_refused(&self) -> bool {
+        self.exception.is_some_and(|it| it.contains("refused"))
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.signature.id == UNRECOGNISED
     }

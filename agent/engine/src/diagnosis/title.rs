@@ -16,38 +16,46 @@ use crate::report::Impact;
 
 pub fn of(outage: &Outage, lost: &Lost, impact: &Impact) -> String {
     let (context, culprit) = (outage.context, &outage.blame.process);
-    let own_end = own_end(outage);
+    let (root, own_end) = (outage.root, own_end(outage));
     let what = match (outage.blame.ground, own_end) {
         (Ground::Callers(_), _) => as_callers_see_it(outage),
         (Ground::CutOff(others), _) => format!("is cut off from {}", counted(others, "other host")),
-        (Ground::Daemons(1), _) => {
-            format!("went silent, with {}", who(&outage.root.process, context))
+        (Ground::ShutOut, _) => {
+            let call = outage.ranking.call_in(root).unwrap_or(root);
+            let callee = call.callees.first().map(|it| who(&it.process, context));
+            format!("cannot reach {}, which serves the others", callee.unwrap_or_default())
         }
-        (Ground::Daemons(count), _) if outage.root.is_silent_end() => {
+        (Ground::Daemons(1), _) => {
+            format!("went silent, with {}", who(&root.process, context))
+        }
+        (Ground::Daemons(count), _) if root.is_silent_end() => {
             format!("went silent, with {count} daemons on it")
         }
         (Ground::Daemons(count), _) => {
-            format!("{}, with {count} daemons on it", outage.root.title(context))
+            format!("{}, with {count} daemons on it", root.title(context))
         }
         // An end that was only inferred is less news than its cause.
         (Ground::Own, Some(end)) if end.signature.patterns.is_empty() && end.is_death() => {
-            format!("{}, and {}", outage.root.title(context), end.title(context))
+            format!("{}, and {}", root.title(context), end.title(context))
         }
         (Ground::Own, Some(end)) => {
-            let cause = outage.root.values(context).fill_anyway(&outage.root.signature.cause);
+            let cause = root.values(context).fill_anyway(&root.signature.cause);
             format!("{} after {cause}", end.title(context))
         }
         (Ground::Own, None) if let Some(others) = fellow_deaths(outage) => {
-            format!("{}, like {others} more", outage.root.title(context))
+            format!("{}, like {others} more", root.title(context))
         }
-        (Ground::Own, None) if is_a_refusal(outage.root) => {
-            format!("turned down a client that {}", outage.root.title(context))
+        (Ground::Own, None) if is_a_refusal(root) => {
+            let address = root.group.fields.get("client");
+            let client = address.map(|it| format!(" on {}", context.topology.hosts.spoken(it)));
+            let what = root.title(context);
+            format!("turned down a client{} that {what}", client.unwrap_or_default())
         }
-        (Ground::Own, None) => outage.root.title(context),
+        (Ground::Own, None) => root.title(context),
     };
     let subject = own_end
         .map_or(culprit, |end| if end.process.machine.is_some() { &end.process } else { culprit });
-    let is_inferred_host = matches!(outage.blame.ground, Ground::Daemons(_) | Ground::CutOff(_));
+    let is_inferred_host = !matches!(outage.blame.ground, Ground::Own | Ground::Callers(_));
     let host = if is_inferred_host { "Host " } else { "" };
     let title = format!("{host}{} {what}", at_the_start(subject, context));
     match largest_effect(outage, own_end, lost, impact) {
@@ -136,6 +144,7 @@ fn largest_effect(
     let effect = outage.outcome.filter(|it| {
         is_elsewhere(it)
             && it.group.severity > Severity::Info
+            && it.scope == Scope::Own
             && own_end.is_none()
             && it.callees.is_empty()
     });

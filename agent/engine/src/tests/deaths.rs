@@ -176,3 +176,24 @@ fn an_acknowledged_death_does_not_close_the_trouble_of_its_successor() {
     agent.run(logs.starts("rs1", &successor("rs1"), 100).pauses("rs1", 160, 48), 100);
     assert!(agent.engine.report(Some(at(200))).incidents.iter().any(Incident::is_open));
 }
+
+#[test]
+fn one_region_servers_refused_calls_do_not_make_a_quiet_master_dead() {
+    let refused = "WARN  [rs] ipc.NettyRpcConnection: Exception encountered while connecting to the \
+        server m1.example.com:16000\njava.net.ConnectException: Connection refused";
+    let is_master_dead = |callers: &[&str]| {
+        let mut logs = Logs::default();
+        logs.master(0, "INFO  [main] master.HMaster: STARTING service HMaster");
+        logs.master(9, "INFO  [main] master.HMaster: Master has completed initialization 9.0sec");
+        for host in ["rs1", "rs2", "rs3"] {
+            logs.starts(host, &server(host), 10);
+            for seconds in (400..500).step_by(20).filter(|_| callers.contains(&host)) {
+                logs.rs(host, seconds, refused);
+            }
+            logs.ticks(host, 600);
+        }
+        logs.report().findings.iter().any(|it| it.signature == "died-without-last-words")
+    };
+    assert!(!is_master_dead(&["rs1"]));
+    assert!(is_master_dead(&["rs1", "rs2"]));
+}

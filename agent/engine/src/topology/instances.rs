@@ -6,12 +6,15 @@ use foldhash::{HashMap, HashMapExt};
 use regionwatch_patterns::{Daemon, FactKind, Time, is_server_name, port_of};
 
 use super::hosts::Hosts;
-use crate::memory::{LifecycleEvent, Log, Memory};
+use crate::memory::{LifecycleEvent, Log, Logs, Memory};
 
 /// An idle daemon may log nothing for this long.
 pub const IDLE: Duration = Duration::from_secs(15 * 60);
 /// The start script and then the JVM each announce one start, within this time.
 const ONE_START: Duration = Duration::from_secs(60);
+const PORT_TAKEN: &str = "port-in-use";
+/// A daemon that cannot have its port has ended within this time.
+const GIVING_UP: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub struct Instance<'a> {
@@ -27,6 +30,8 @@ pub struct Instance<'a> {
     pub exit: Option<&'a LifecycleEvent>,
     /// The next start in the same log.
     pub next: Option<&'a LifecycleEvent>,
+    /// When it last said that another process holds its port.
+    found_port_taken: Option<Time>,
     /// A signal that ended it would be in its log.
     pub logs_signals: bool,
     /// Its part of the log's, in time order.
@@ -122,6 +127,12 @@ impl<'a> Instances<'a> {
             instances.read(stream, log, *guess.unwrap_or(&log.origin.daemon), hosts);
             instances.by_stream.insert(stream, first..instances.all.len());
         }
+        for group in memory.groups.iter().filter(|it| it.signature == PORT_TAKEN) {
+            let stream = Logs::stream_of(&group.origin);
+            if let Some(index) = group.last.and_then(|last| instances.in_stream(&stream, last)) {
+                instances.all[index].found_port_taken = group.last;
+            }
+        }
         for (index, instance) in instances.all.iter().enumerate() {
             instances.by_name.extend(instance.name.map(|name| (name, index)));
             if let Some(machine) = &instance.machine {
@@ -157,6 +168,7 @@ impl<'a> Instances<'a> {
             stop_requested: None,
             exit: None,
             next: None,
+            found_port_taken: None,
             logs_signals,
             lifecycle: &log.lifecycle[from..],
         };
@@ -249,6 +261,14 @@ impl<'a> Instances<'a> {
     /// The later instances in the same log.
     pub fn after(&self, index: usize) -> impl Iterator<Item = (usize, &Instance<'a>)> {
         (index + 1..self.of_stream(self.all[index].stream).end).map(|at| (at, &self.all[at]))
+    }
+
+    /// Whether the next start in its log was a second copy, which gave up while this one ran on.
+    pub fn outlives_next(&self, index: usize) -> bool {
+        let Some((_, next)) = self.after(index).next() else { return false };
+        next.ready.is_none()
+            && !self.all[index].logged_its_end()
+            && next.found_port_taken.is_some_and(|time| next.last_record() > Some(time + GIVING_UP))
     }
 
     /// The standby that became active in the place of `index` between two times, and when.

@@ -54,10 +54,20 @@ public class Operator extends Driver {
       case "blocks": return blocks(a[1]);
       case "get": try (Table t = table(a[1])) { t.get(new Get(a[2].getBytes())); } break;
       case "scan": try (Table t = table(a[1])) { t.getScanner(FAMILY).forEach(row -> {}); } break;
-      case "plant-garbage": plantGarbage(a[1]); break;
+      case "plant-garbage": writeGarbage(new Path(store(a[1]), GARBAGE)); break;
       case "delete-hfiles": for (FileStatus f : dfs.listStatus(store(a[1]))) dfs.delete(f.getPath(), false); break;
       case "delete": for (FileStatus f : dfs.globStatus(new Path(a[1]))) dfs.delete(f.getPath(), true); break;
       case "delete-znodes": try (ZooKeeper zk = zooKeeper()) { ZKUtil.deleteRecursive(zk, a[1]); } break;
+      case "delete-znode-of": deleteZnodeOf(a[1]); break;
+      case "lock-znodes": lockZnodes(a[1]); break;
+      case "overwrite": for (FileStatus f : dfs.globStatus(new Path(a[1]))) writeGarbage(f.getPath()); break;
+      case "recover-leases": for (FileStatus f : dfs.globStatus(new Path(a[1]))) dfs.recoverLease(f.getPath()); break;
+      case "delete-from-meta": try (Table t = table("hbase:meta")) { t.delete(new Delete(firstRegion(a[1]).getRegionName())); } break;
+      case "add-coprocessor": admin.modifyTable(TableDescriptorBuilder.newBuilder(admin.getDescriptor(TableName.valueOf(a[1]))).setCoprocessor(a[2]).build()); break;
+      case "compress": admin.modifyColumnFamily(TableName.valueOf(a[1]), ColumnFamilyDescriptorBuilder.newBuilder(FAMILY).setValue("COMPRESSION", a[2]).build()); break;
+      case "reassign": admin.move(firstRegion(a[1]).getEncodedNameAsBytes()); break;
+      case "restore": restore(TableName.valueOf(a[1])); break;
+      case "reload-settings": admin.updateConfiguration(); break;
       case "blunder": blunder(a[1]); break;
       case "alter": admin.modifyColumnFamily(TableName.valueOf(a[1]), ColumnFamilyDescriptorBuilder.newBuilder(FAMILY).setMaxVersions(number(a[2])).build()); break;
       case "truncate": admin.truncateTable(TableName.valueOf(a[1]), true); break;
@@ -182,8 +192,33 @@ public class Operator extends Driver {
     return replicas.toString();
   }
 
-  private void plantGarbage(String name) throws IOException {
-    try (FSDataOutputStream out = dfs.create(new Path(store(name), GARBAGE))) {
+  private void deleteZnodeOf(String host) throws Exception {
+    try (ZooKeeper zk = zooKeeper()) {
+      for (String server : zk.getChildren("/hbase/rs", false)) {
+        if (server.startsWith(host + ".")) zk.delete("/hbase/rs/" + server, -1);
+      }
+    }
+  }
+
+  private void lockZnodes(String root) throws Exception {
+    try (ZooKeeper zk = zooKeeper()) {
+      zk.addAuthInfo("digest", "audit:audit".getBytes());
+      for (String path : ZKUtil.listSubTreeBFS(zk, root)) zk.setACL(path, ZooDefs.Ids.CREATOR_ALL_ACL, -1);
+    }
+  }
+
+  private void restore(TableName table) throws IOException {
+    String snapshot = table + "-" + System.currentTimeMillis();
+    admin.snapshot(snapshot, table);
+    admin.cloneSnapshot(snapshot, TableName.valueOf(table + "_copy"));
+    admin.disableTable(table);
+    admin.restoreSnapshot(snapshot);
+    admin.enableTable(table);
+    admin.deleteSnapshot(snapshot);
+  }
+
+  private void writeGarbage(Path path) throws IOException {
+    try (FSDataOutputStream out = dfs.create(path)) {
       out.writeBytes("not an HFile\n".repeat(1000));
     }
   }
@@ -199,8 +234,11 @@ public class Operator extends Driver {
 
   /** The folder of the HFiles of a table's first region. */
   private Path store(String name) throws IOException {
-    String region = admin.getRegions(TableName.valueOf(name)).get(0).getEncodedName();
-    return new Path("/hbase/data/default/" + name + "/" + region + "/d");
+    return new Path("/hbase/data/default/" + name + "/" + firstRegion(name).getEncodedName() + "/d");
+  }
+
+  private RegionInfo firstRegion(String table) throws IOException {
+    return admin.getRegions(TableName.valueOf(table)).get(0);
   }
 
   /** Gives up before a dead server's regions move, so that a request that killed it kills no other. */

@@ -1,6 +1,8 @@
 //! Every kind of fault, the victims that it fits, and whether it calls for an alert.
 
-use super::faults::{accidents, hbase, jobs, network, planned, process, slow, storage};
+use super::faults::{
+    accidents, chores, damage, hbase, jobs, network, planned, process, settings, slow, storage,
+};
 use super::role::*;
 use super::shape::Shape;
 use super::trial::Trial;
@@ -116,6 +118,32 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("failed-bulk-load", hbase::failed_bulk_load, SERVER, May),
     ("absent-peer", hbase::absent_peer, SERVER, Must),
     ("hot-region", hbase::hot_region, SERVER, Must),
+    ("missing-coprocessor", hbase::missing_coprocessor, SERVER, Must),
+    ("missing-codec", hbase::missing_codec, SERVER, Must),
+    ("failing-flush", hbase::failing_flush, SERVER, Must),
+    ("failing-compaction", hbase::failing_compaction, SERVER, May),
+    ("hanging-close", hbase::hanging_close, SERVER, Must),
+    ("no-inodes", storage::no_inodes, WITH_DISK.split_at(3).0, Must),
+    ("immutable-folders", storage::immutable_folders, WITH_DISK.split_at(3).0, Must),
+    ("delete-znode", accidents::delete_znode, SERVER, Must),
+    ("lock-znodes", accidents::lock_znodes, &[Active(ZOOKEEPER)], Must),
+    ("steal-lease", accidents::steal_lease, SERVER, May),
+    ("cut-from-zookeeper", network::cut_from_zookeeper, HOSTS.split_at(2).1, Must),
+    ("cut-from-namenode", network::cut_from_namenode, HOSTS.split_at(2).1, Must),
+    ("flapping-link", network::flapping_link, HOSTS.split_at(1).1, Must),
+    ("reset-connections", network::reset_connections, HOSTS.split_at(1).1, Must),
+    ("loopback-name", network::loopback_name, SERVER, Must),
+    ("delete-snapshots", damage::delete_snapshots, &[Any(ZOOKEEPER)], Must),
+    ("delete-version-file", damage::delete_version_file, &[Active(MASTER)], Must),
+    ("corrupt-descriptor", damage::corrupt_descriptor, &[Active(MASTER)], Must),
+    ("hole-in-meta", damage::hole_in_meta, &[Active(MASTER)], Must),
+    ("few-transfer-threads", settings::few_transfer_threads, &[Any(DATANODE)], Must),
+    ("reserved-space", settings::reserved_space, &[Any(DATANODE)], Must),
+    ("few-connections", settings::few_connections, &[Any(ZOOKEEPER)], Must),
+    ("second-start", chores::second_start, BUSY, May),
+    ("restore-snapshot", chores::restore_snapshot, SERVER, Never),
+    ("debug-logging", chores::debug_logging, SERVER, Never),
+    ("killed-clients", chores::killed_clients, SERVER, Never),
     ("nothing", planned::nothing, SERVER, Never),
     ("housekeeping", planned::housekeeping, SERVER, Never),
     ("table-churn", planned::table_churn, SERVER, Never),
@@ -126,7 +154,23 @@ const ON_ANY_SHAPE: &[Kind] = &[
     ("stop-and-start", planned::stop_and_start, &[Active(MASTER)], Never),
 ];
 
+/// These need a NameNode that no standby covers for.
+const ON_SMALL_SHAPES: &[Kind] = &[
+    ("corrupt-edits", damage::corrupt_edits, HDFS, Must),
+    ("reformat", damage::reformat, HDFS, Must),
+    ("full-folder", settings::full_folder, HDFS, Must),
+    ("small-calls", settings::small_calls, HDFS, Must),
+    ("least-replication", settings::least_replication, HDFS, Must),
+    ("block-tokens", settings::block_tokens, HDFS, Must),
+    ("wrong-owner", settings::wrong_owner, HDFS, Must),
+    ("left-out", settings::left_out, &[Any(DATANODE)], Must),
+    ("hdfs-chores", chores::hdfs_chores, HDFS, Never),
+];
+
 const ON_FULL_SHAPE: &[Kind] = &[
+    ("cut-from-zookeeper", network::cut_from_zookeeper, &[Active(ZKFC)], Must),
+    ("unhealthy-disks", settings::unhealthy_disks, &[Any(NODEMANAGER)], Must),
+    ("kill-zkfcs-and", process::kill_without_failover, HDFS, Must),
     ("hung-task", jobs::hung_task, YARN, Must),
     ("blocked-task", jobs::blocked_task, SERVER, Must),
     ("kill-master-and", process::kill_with_master, &[Any(DATANODE), Any(JOURNALNODE)], Must),
@@ -157,7 +201,8 @@ pub struct Case {
 }
 
 pub fn all(shape: Shape) -> Vec<Case> {
-    of(shape, ON_ANY_SHAPE.iter().chain(ON_FULL_SHAPE.iter().filter(|_| shape == Shape::Full)))
+    let own = if shape == Shape::Full { ON_FULL_SHAPE } else { ON_SMALL_SHAPES };
+    of(shape, ON_ANY_SHAPE.iter().chain(own))
 }
 
 fn of(shape: Shape, kinds: impl Iterator<Item = &'static Kind>) -> Vec<Case> {

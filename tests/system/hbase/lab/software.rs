@@ -9,8 +9,9 @@ use super::role::Package;
 use super::shape::Shape;
 use crate::hbase::{CONF, jars, output_of};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 8] = [
     "Driver.java",
+    "FailingObserver.java",
     "ImportJob.java",
     "Leak.java",
     "Operator.java",

@@ -216,7 +216,8 @@ impl Tailer {
         now: Time,
     ) -> io::Result<Option<TrackId>> {
         let mark = stranger.mark()?;
-        let mut tracks = Vec::from_iter(self.tracks.iter_mut().filter(|it| stranger.may_copy(it.1)));
+        let mut tracks =
+            Vec::from_iter(self.tracks.iter_mut().filter(|it| stranger.may_copy(it.1)));
         // The start of a copy may fit earlier logs too, but it is the live one that gets copied.
         tracks.sort_by_key(|(id, it)| (it.is_rotated() || it.unlisted.is_some(), Reverse(**id)));
         for (id, track) in tracks {

@@ -58,3 +58,32 @@ pub fn wipe_disk(trial: &mut Trial, victim: Daemon) {
     trial.wait_long();
     trial.is_spoiled = true;
 }
+
+/// The master takes it for dead, though it never paused.
+pub fn delete_znode(trial: &mut Trial, server: Daemon) {
+    let ensemble = trial.shape().with_role(ZOOKEEPER).into_iter();
+    let culprits = ensemble.chain([server]).map(Culprit::from).collect();
+    trial.begin(format!("the znode of the {server} is deleted"), culprits);
+    trial.ask(&format!("delete-znode-of {}", server.host));
+    trial.wait_long();
+}
+
+pub fn lock_znodes(trial: &mut Trial, _: Daemon) {
+    let ensemble = trial.shape().with_role(ZOOKEEPER).into_iter().map(Culprit::from).collect();
+    trial.begin("HBase's znodes get an ACL that shuts HBase out".into(), ensemble);
+    trial.ask("lock-znodes /hbase");
+    for command in ["create invoices 2", "snapshot orders", "roll-wals"] {
+        trial.ask(&format!("meanwhile {command}"));
+    }
+    trial.wait_long();
+    trial.is_spoiled = true;
+}
+
+/// `hdfs debug recoverLease`, on WALs that are still being written.
+pub fn steal_lease(trial: &mut Trial, server: Daemon) {
+    let namenode = trial.daemons().active(NAMENODE);
+    let what = format!("the leases on the WALs of the {server} are recovered");
+    trial.begin(what, vec![server.into(), namenode.into()]);
+    trial.ask(&format!("recover-leases /hbase/WALs/{}.*/*", server.host));
+    trial.wait_long();
+}

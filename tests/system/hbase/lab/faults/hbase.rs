@@ -42,6 +42,61 @@ pub fn stalling_coprocessor(trial: &mut Trial, server: Daemon) {
     trial.is_spoiled = true;
 }
 
+/// Every server that is asked to open the table meets the flaw, so no host is to blame.
+fn alter_badly(trial: &mut Trial, server: Daemon, command: &str) {
+    create_table_on(trial, server, "invoices", "");
+    let culprit = Culprit { host: None, ..server.into() };
+    trial.begin(format!("a table is altered: {command}"), vec![culprit]);
+    trial.ask(&format!("meanwhile {command}"));
+    trial.wait_long();
+    sleep(Duration::from_secs(20));
+    trial.is_spoiled = true;
+}
+
+pub fn missing_coprocessor(trial: &mut Trial, server: Daemon) {
+    alter_badly(trial, server, "add-coprocessor invoices com.example.IndexObserver");
+}
+
+pub fn missing_codec(trial: &mut Trial, server: Daemon) {
+    alter_badly(trial, server, "compress invoices LZO");
+}
+
+fn spoil(trial: &mut Trial, server: Daemon, step: &str) {
+    let settings = format!("coprocessor=FailingObserver FAIL_AT={step}");
+    trial.ask(&format!("create invoices {} {settings}", if step == "close" { 1 } else { 3 }));
+    let mut holders = trial.shape().with_role(server.role);
+    holders
+        .retain(|it| trial.stack.client.regions_on(it.host).iter().any(|r| r.table == "invoices"));
+    let what = format!("a coprocessor spoils every {step} of invoices");
+    trial.begin(what, holders.into_iter().map(Culprit::from).collect());
+    trial.is_spoiled = true;
+}
+
+pub fn failing_flush(trial: &mut Trial, server: Daemon) {
+    spoil(trial, server, "flush");
+    trial.ask("fill invoices");
+    trial.ask("meanwhile flush invoices");
+    trial.wait_long();
+    trial.wait_long();
+}
+
+pub fn failing_compaction(trial: &mut Trial, server: Daemon) {
+    spoil(trial, server, "compaction");
+    for _ in 0..12 {
+        trial.ask("fill invoices");
+        trial.ask("flush invoices");
+        trial.ask("compact invoices");
+        sleep(Duration::from_secs(4));
+    }
+}
+
+/// The master calls a region stuck after a minute, and looks once a minute.
+pub fn hanging_close(trial: &mut Trial, server: Daemon) {
+    spoil(trial, server, "close");
+    trial.ask("meanwhile reassign invoices");
+    sleep(Duration::from_secs(130));
+}
+
 pub fn failed_snapshot(trial: &mut Trial, server: Daemon) {
     create_table_on(trial, server, "invoices", "");
     trial.ask("fill invoices");

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::process::crash_loop;
 use super::storage::use_the_disks;
 use crate::hbase::lab::network::SWITCH;
-use crate::hbase::lab::role::{Daemon, port_of};
+use crate::hbase::lab::role::{Daemon, NAMENODE, Role, ZOOKEEPER, port_of};
 use crate::hbase::lab::site::Flaw;
 use crate::hbase::lab::trial::{Trial, machine};
+use crate::hbase::site::host_name;
 
 pub fn partition(trial: &mut Trial, Daemon { host, .. }: Daemon) {
     trial.begin(format!("{host} is cut off from all other hosts"), trial.blame_host(host));
@@ -25,6 +26,62 @@ pub fn partition_pair(trial: &mut Trial, victim: Daemon) {
     let culprits = [trial.blame_host(one), trial.blame_host(other)].concat();
     trial.begin(format!("no packet passes between {one} and {other}"), culprits);
     drop_packets(trial, &[(one, other), (other, one)], 1.0);
+}
+
+/// A firewall on the victim's host keeps it from one service, which all others still reach.
+fn cut_from(trial: &mut Trial, victim: Daemon, role: &Role) {
+    let what = format!("no packet passes between {} and any {}", victim.host, role.name);
+    trial.begin(what, vec![victim.into(), machine(victim.host)]);
+    let ends = trial.shape().with_role(role).into_iter().map(|it| it.host);
+    let paths = Vec::from_iter(ends.flat_map(|end| [(victim.host, end), (end, victim.host)]));
+    use_the_disks(trial);
+    drop_packets(trial, &paths, 1.0);
+}
+
+pub fn cut_from_zookeeper(trial: &mut Trial, victim: Daemon) {
+    cut_from(trial, victim, ZOOKEEPER);
+}
+
+pub fn cut_from_namenode(trial: &mut Trial, victim: Daemon) {
+    cut_from(trial, victim, NAMENODE);
+}
+
+pub fn flapping_link(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    trial.begin(format!("the link of {host} is down for 7 s in every 10"), trial.blame_host(host));
+    for _ in 0..5 {
+        trial.network().sh(host, "ip link set eth0 down; sleep 7; ip link set eth0 up; sleep 3");
+    }
+    trial.end();
+}
+
+/// As a firewall does that has lost track of its connections.
+pub fn reset_connections(trial: &mut Trial, Daemon { host, .. }: Daemon) {
+    let what = format!("one in ten packets to {host} is answered with a reset");
+    trial.begin(what, trial.blame_host(host));
+    let rule = "-m statistic --mode random --probability 0.1 -j REJECT --reject-with tcp-reset";
+    trial.network().sh(host, &format!("iptables -A INPUT -i eth0 -p tcp {rule}"));
+    use_the_disks(trial);
+    lift_rules(trial);
+}
+
+/// As Debian's installer leaves `/etc/hosts`.
+pub fn loopback_name(trial: &mut Trial, victim: Daemon) {
+    let name = host_name(victim.host);
+    let what = format!("{name} resolves to 127.0.1.1 on that host, and the {victim} is restarted");
+    trial.begin(what, vec![machine(victim.host), victim.into()]);
+    let script = format!(
+        "{{ echo 127.0.1.1 {name} {}; grep -v {name} /etc/hosts; }} > hosts
+        mount --bind hosts /etc/hosts",
+        victim.host
+    );
+    trial.network().sh(victim.host, &script);
+    trial.daemons().stop(victim);
+    trial.daemons().start(victim, Flaw::default());
+    sleep(Duration::from_secs(15));
+    trial.ask("meanwhile create invoices 6");
+    trial.wait_long();
+    trial.wait_long();
+    trial.is_spoiled = true;
 }
 
 pub fn packet_loss(trial: &mut Trial, Daemon { host, .. }: Daemon) {

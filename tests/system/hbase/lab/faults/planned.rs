@@ -171,7 +171,7 @@ fn restart(trial: &mut Trial, daemon: Daemon) {
 }
 
 /// Planned work that broke something is no example of what must stay quiet.
-fn finish(trial: &mut Trial) {
+pub fn finish(trial: &mut Trial) {
     trial.stack.wait_until_whole();
     trial.end();
     assert!(trial.daemons().down().is_empty(), "a daemon has died");

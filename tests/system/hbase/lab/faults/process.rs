@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSEGV, SIGSTOP};
 
-use crate::hbase::lab::role::{Daemon, MASTER, NODEMANAGER};
+use crate::hbase::lab::role::{Daemon, MASTER, NODEMANAGER, ZKFC};
 use crate::hbase::lab::site::Flaw;
 use crate::hbase::lab::trial::{Trial, machine};
 use crate::hbase::{jars, output_of};
@@ -40,6 +40,16 @@ pub fn kill_with_master(trial: &mut Trial, victim: Daemon) {
     let master = trial.daemons().active(MASTER);
     kill_now(trial, master);
     kill(trial, victim);
+}
+
+/// Nothing makes the standby active.
+pub fn kill_without_failover(trial: &mut Trial, namenode: Daemon) {
+    let controllers = trial.shape().with_role(ZKFC);
+    let culprits = controllers.iter().chain([&namenode]).map(|&it| it.into()).collect();
+    trial.begin(format!("kill -9 of both ZKFCs and the {namenode}"), culprits);
+    controllers.into_iter().chain([namenode]).for_each(|it| trial.daemons().kill(it));
+    super::storage::use_the_disks(trial);
+    trial.wait_long();
 }
 
 pub fn freeze_with_dead_nodemanager(trial: &mut Trial, victim: Daemon) {

@@ -53,6 +53,20 @@ pub fn read_only_disk(trial: &mut Trial, victim: Daemon) {
     break_disk(trial, victim, r#"mount --bind -o ro "$DATA" "$DATA""#, r#"umount "$DATA""#);
 }
 
+pub fn no_inodes(trial: &mut Trial, victim: Daemon) {
+    begin_on_disk(trial, victim, "has space, and no inodes");
+    let use_up =
+        r#"mkdir "$DATA/filler"; cd "$DATA/filler"; ! seq 30000 | xargs touch 2>/dev/null"#;
+    break_disk(trial, victim, use_up, r#"rm -r "$DATA/filler""#);
+}
+
+/// The nearest thing to wrong permissions, for a daemon that runs as root.
+pub fn immutable_folders(trial: &mut Trial, victim: Daemon) {
+    begin_on_disk(trial, victim, "has folders that nobody may change");
+    let harm = r#"find "$DATA" -type d -exec chattr +i {} +"#;
+    break_disk(trial, victim, harm, r#"chattr -R -i "$DATA""#);
+}
+
 /// Shuts the file system down, after which every read and write of it fails.
 pub fn dead_disk(trial: &mut Trial, victim: Daemon) {
     begin_on_disk(trial, victim, "fails every read and write");
