@@ -165,8 +165,17 @@ impl<'s, 'a> Ranking<'s, 'a> {
     /// The failed call that `root` is, or that its record gives as the cause.
     pub fn call_in(&self, root: &'s Symptom<'a>) -> Option<&'s Symptom<'a>> {
         let leaves_it_open = root.is_vague() || root.has(Trait::SharedService);
+        // Of repeats that were folded, only the first has kept its line.
+        let is_repeated = |it: &Symptom| {
+            it.group.count > 1
+                && it.file == root.file
+                && it.exception.is_some()
+                && it.exception == root.exception
+                && it.gap_to(root).is_zero()
+        };
         let is_inside = |it: &&Symptom| {
-            leaves_it_open && (root.is_in_record_of(it) || it.is_in_record_of(root))
+            leaves_it_open
+                && (root.is_in_record_of(it) || it.is_in_record_of(root) || is_repeated(it))
         };
         let inside = self.members.iter().copied().filter(is_inside);
         // Its own record may not say which of a role it blames.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use regionwatch_patterns::{FactKind, Time, Trait, is_server_name};
 
-use super::context::Context;
+use super::context::{Context, THREAD_SLACK};
 use super::symptom::Symptom;
 use crate::memory::Logs;
 
@@ -25,8 +25,8 @@ pub fn end_of(symptom: &Symptom, quiet: Duration, context: &Context) -> Option<T
     if group.hold.is_some() || group.ended {
         return Some(last);
     }
-    let before = symptom.process.instance.and_then(|own| own.checked_sub(1));
-    if symptom.is_death() && before.is_some_and(|it| context.instances().outlives_next(it)) {
+    let second_copy = symptom.process.instance.and_then(|it| context.instances().gave_way(it));
+    if second_copy.is_some_and(|ended| last <= ended + THREAD_SLACK) {
         return Some(last);
     }
     let recovered =

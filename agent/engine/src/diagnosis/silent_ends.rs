@@ -65,7 +65,8 @@ pub fn find(context: &Context, symptoms: &[Symptom]) -> Vec<FindingGroup> {
     }
     let mut ends = Vec::new();
     for (index, instance) in context.instances().all.iter().enumerate() {
-        let has_ended = !instance.logged_its_end() && !context.instances().outlives_next(index);
+        let has_ended =
+            !instance.logged_its_end() && context.instances().gave_way(index + 1).is_none();
         let Some(last) = instance.last_record().filter(|_| has_ended) else { continue };
         let own = by_instance.get(&index).map_or(&[][..], Vec::as_slice);
         // Last words without a time open no incident under `--since`, so a witness has to.

@@ -197,3 +197,27 @@ fn one_region_servers_refused_calls_do_not_make_a_quiet_master_dead() {
     assert!(!is_master_dead(&["rs1"]));
     assert!(is_master_dead(&["rs1", "rs2"]));
 }
+
+#[test]
+fn a_second_copy_that_gives_way_hides_no_later_abort_of_the_first() {
+    let mut logs = Logs::default();
+    logs.starts("rs1", &server("rs1"), 0).ticks("rs1", 300);
+    logs.rs(
+        "rs1",
+        400,
+        "INFO  [main] regionserver.HRegionServer: STARTING executorService HRegionServer",
+    );
+    logs.rs(
+        "rs1",
+        402,
+        "ERROR [main] regionserver.HRegionServerCommandLine: Region server exiting\n\
+         java.net.BindException: Address already in use",
+    );
+    let open = |logs: &Logs| {
+        let incidents = logs.report().incidents;
+        incidents.iter().filter(|it| it.state == crate::report::IncidentState::Open).count()
+    };
+    assert_eq!(open(&logs), 1);
+    assert_eq!(open(logs.ticks("rs1", 600)), 0);
+    assert_eq!(open(logs.aborts("rs1", 4000, "Unhandled: no reason")), 1);
+}

@@ -263,12 +263,15 @@ impl<'a> Instances<'a> {
         (index + 1..self.of_stream(self.all[index].stream).end).map(|at| (at, &self.all[at]))
     }
 
-    /// Whether the next start in its log was a second copy, which gave up while this one ran on.
-    pub fn outlives_next(&self, index: usize) -> bool {
-        let Some((_, next)) = self.after(index).next() else { return false };
-        next.ready.is_none()
-            && !self.all[index].logged_its_end()
-            && next.found_port_taken.is_some_and(|time| next.last_record() > Some(time + GIVING_UP))
+    /// When it gave up, if it was a second copy and the first ran on in the same log.
+    pub fn gave_way(&self, index: usize) -> Option<Time> {
+        let (first, second) = (&self.all[index.checked_sub(1)?], self.all.get(index)?);
+        second.found_port_taken.filter(|time| {
+            first.stream == second.stream
+                && !first.logged_its_end()
+                && second.ready.is_none()
+                && second.last_record() > Some(*time + GIVING_UP)
+        })
     }
 
     /// The standby that became active in the place of `index` between two times, and when.

@@ -22,8 +22,7 @@ use crate::hbase::output_of;
 use crate::hbase::record::Scrubber;
 
 /// Log lines that describe the machine and not the cluster.
-const ENVIRONMENT: &str =
-    r"(?m)^.*(?: env:|java\.class\.path=|STARTUP_MSG:   classpath|vmInputArguments=).*\n";
+const ENVIRONMENT: &str = r"(?m)^.*(?: env:|java\.class\.path=|\.jar:/\S+\.jar:/|STARTUP_MSG:   classpath|vmInputArguments=).*\n";
 const RECORDED: &str = r"\.(?:log|json|com\.out(?:\.\d)?)$|/syslog$|/stderr$";
 
 pub struct Run {
