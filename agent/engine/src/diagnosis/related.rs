@@ -87,6 +87,7 @@ impl Linked<'_, '_> {
                 && over.is_none_or(|over| symptom.began() <= Some(over + CLOCK_SLACK))
                 && (is_same_trouble(own, symptom, matters[root], is_root(*other))
                     || is_other_end(own, symptom)
+                    || got_the_same_answer(own, symptom)
                     || is_root(*other)
                         && (own.process.shares_machine(&symptom.process)
                             || self.hosts_down.contains(&root) == self.hosts_down.contains(other))
@@ -295,6 +296,15 @@ fn is_other_end(root: &Symptom, other: &Symptom) -> bool {
                 && other.has(Trait::Timeout)
                 && root.names(&other.process.host()))
         && root.gap_to(other) <= CLOCK_SLACK
+}
+
+/// Whether one service threw the same exception at both, at about the same time.
+fn got_the_same_answer(a: &Symptom, b: &Symptom) -> bool {
+    a.is_unknown()
+        && a.exception.is_some()
+        && a.gap_to(b) <= CLOCK_SLACK
+        && a.callees.iter().any(|callee| b.names(&callee.process))
+        && a.exception.map(exception_template) == b.exception.map(exception_template)
 }
 
 /// Workers that a scheduler loses in the same sweep went for one reason, such as a switch.

@@ -164,7 +164,13 @@ impl<'a> Symptom<'a> {
             })
         };
         let by_logger = || mentioned_in(header.logger).filter(|_| by_logger);
-        self.exception.and_then(mentioned_in).or_else(by_logger)
+        // An exception without a message leaves the telling to the one that wraps it.
+        let wrapper = || {
+            let text =
+                self.exception.filter(|it| !it.contains(':')).and(self.group.evidence.first());
+            mentioned_in(text?.text.lines().nth(1)?)
+        };
+        self.exception.and_then(mentioned_in).or_else(wrapper).or_else(by_logger)
     }
 
     /// Whether its exception is one that another process threw, and sent back.

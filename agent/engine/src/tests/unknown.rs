@@ -218,3 +218,33 @@ fn a_death_while_a_service_fails_its_other_callers_is_part_of_that_outage() {
     logs.rs("rs3", 3009, CAUSE).aborts("rs3", 3010, "Unhandled");
     assert_eq!(culprit(&logs.incident()), "namenode nn1");
 }
+
+#[test]
+fn an_exception_without_a_message_is_told_by_the_one_around_it() {
+    let mut logs = Logs::default();
+    let cut = "ERROR [f] a.Flusher: No flush\norg.example.CallException: java.net.ProtocolError: \
+        nn1.example.com:8020 hung up\nCaused by: java.io.EOFException";
+    logs.boots("namenode", "nn1", 1, 0).log("namenode", "nn1", 3100, "INFO a.Chore: idle");
+    for host in ["rs1", "rs2"] {
+        logs.starts(host, &server(host), 0).rs(host, 3000, cut).aborts(host, 3001, "Unhandled");
+    }
+    assert_eq!(culprit(&logs.incident()), "namenode nn1");
+}
+
+#[test]
+fn unknown_errors_that_agree_on_a_culprit_outweigh_an_earlier_one_that_names_none() {
+    let mut logs = Logs::default();
+    let refused =
+        "ERROR [f] a.Flusher: No flush\norg.apache.hadoop.hdfs.server.namenode.FrozenException: no";
+    logs.boots("namenode", "nn1", 1, 0).log("namenode", "nn1", 3100, "INFO a.Chore: idle");
+    for (host, seconds, record) in
+        [("rs1", 2998, CAUSE), ("rs2", 3000, refused), ("rs3", 3000, refused)]
+    {
+        logs.starts(host, &server(host), 0).rs(host, seconds, record).aborts(
+            host,
+            3001,
+            "Unhandled",
+        );
+    }
+    assert_eq!(culprit(&logs.incident()), "namenode nn1");
+}
