@@ -7,10 +7,13 @@ cd "$(dirname "$0")/.."
 
 REGIONWATCH=${REGIONWATCH:-$(packaging/compile.sh)}
 export REGIONWATCH
-cargo bench --bench scan -- "$logs" "$patterns"
-cargo bench --bench commands -- "$patterns"
-cargo bench --bench agent
-cargo bench --bench fleet
-cargo bench -p regionwatch-engine --bench plan
-cargo bench -p regionwatch-tui --bench frame
-tui/benches/live.sh "$REGIONWATCH"
+# One that misses its limit does not keep the others from running.
+status=0
+cargo bench --bench scan -- "$logs" "$patterns" || status=1
+cargo bench --bench commands -- "$patterns" || status=1
+cargo bench --bench agent || status=1
+cargo bench --bench fleet || status=1
+cargo bench -p regionwatch-engine --bench plan || status=1
+cargo bench -p regionwatch-tui --bench frame || status=1
+tui/benches/live.sh "$REGIONWATCH" || status=1
+exit "$status"

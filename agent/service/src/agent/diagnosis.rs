@@ -16,11 +16,14 @@ pub struct Diagnosis {
     pub next_report: Throttle,
     /// How long the last report took.
     took: Duration,
+    /// The lesser of the last two timings, since on a busy host one may be mostly waiting.
+    cost: Duration,
 }
 
 impl Diagnosis {
     pub fn new(engine: Engine) -> Diagnosis {
-        Diagnosis { engine, next_report: Throttle::default(), took: Duration::ZERO }
+        let (took, cost) = Default::default();
+        Diagnosis { engine, next_report: Throttle::default(), took, cost }
     }
 
     pub fn reconfigure(&mut self, setup: &Setup) {
@@ -46,13 +49,13 @@ impl Diagnosis {
 
     /// A large cluster logs something mild all the time, and one more such record seldom changes a report.
     pub fn mild_wait(&self) -> Duration {
-        (self.took * 1000).saturating_sub(SECOND).min(3 * SECOND)
+        (self.cost * 1000).saturating_sub(SECOND).min(3 * SECOND)
     }
 
     /// Spends at most a tenth of a core when busy, and a two-thousandth when nothing happens.
     pub fn reported(&mut self, took: Duration) {
-        // The lesser of two timings, since on a busy host one may be mostly waiting.
         let cost = std::mem::replace(&mut self.took, took).min(took);
+        self.cost = cost;
         // However slow it gets, it leaves most of the time for reading.
         let gap = (cost * 10).clamp(SECOND / 50, 2 * SECOND).max(cost * 3);
         self.next_report.done(gap, (cost * 2000).clamp(SECOND, 10 * SECOND));
