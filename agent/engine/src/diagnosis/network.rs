@@ -80,7 +80,8 @@ fn calls_a_server(call: &Symptom, is_there: impl Fn(&str) -> bool) -> bool {
     callees.any(|it| it.role.is_server() && it.machine.as_deref().is_some_and(&is_there))
 }
 
-/// Whether several daemons on `machine` began to fail in their calls to others at about `time`.
+/// Whether several daemons on `machine` began to fail in their calls to several others at about
+/// `time`. Calls to just one may well be that one's fault.
 fn fails_to_call_out(machine: &str, time: Option<Time>, symptoms: &[Symptom]) -> bool {
     let calls = symptoms.iter().filter(|it| {
         it.began().zip(time).is_some_and(|(began, time)| began.abs_diff(time) <= CLOCK_SLACK)
@@ -89,7 +90,9 @@ fn fails_to_call_out(machine: &str, time: Option<Time>, symptoms: &[Symptom]) ->
             && !it.has(Trait::Refusal)
             && calls_a_server(it, |to| to != machine)
     });
-    BTreeSet::from_iter(calls.map(|it| it.process.role)).len() > 1
+    let callees = calls.clone().flat_map(|it| &it.callees).map(|it| &it.process.machine);
+    BTreeSet::from_iter(callees).len() > 1
+        && BTreeSet::from_iter(calls.map(|it| it.process.role)).len() > 1
 }
 
 /// Whether the machine has trouble of its own that others would run into, or was stopped.
