@@ -100,6 +100,19 @@ pub fn agreeing(symptoms: &[Symptom], is_new: &[bool], context: &Context) -> Vec
     agreeing
 }
 
+/// For each process that `calls` failed against, how many processes made them.
+pub fn counted<'s, 'a: 's>(
+    calls: impl Iterator<Item = &'s Symptom<'a>>,
+) -> impl Fn(&Process) -> usize {
+    let mut callers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for call in calls {
+        for callee in &call.callees {
+            callers.entry(callee.process.key()).or_default().insert(call.process.key());
+        }
+    }
+    move |callee| callers.get(&callee.key()).map_or(0, BTreeSet::len)
+}
+
 /// Whether others like `caller`, which need the one `service` as much, went on logging past its
 /// trouble.
 pub fn serves_others(service: Daemon, caller: &Symptom, context: &Context) -> bool {

@@ -1,12 +1,12 @@
 //! The process where an outage began. Many callers that fail against one process blame it; one
 //! caller that fails against many blames its own host; so do its daemons when all fail at once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use regionwatch_patterns::{Blames, Daemon, Trait, is_localhost};
 
-use super::callers::serves_others;
+use super::callers::{self, serves_others};
 use super::context::{CLOCK_SLACK, Context};
 use super::ranking::Ranking;
 use super::symptom::{Callee, Symptom};
@@ -152,13 +152,7 @@ fn callee<'a>(
     ranking: &Ranking<'_, 'a>,
     context: &Context,
 ) -> Option<Blame<'a>> {
-    let mut callers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for member in &ranking.members {
-        for callee in &member.callees {
-            callers.entry(callee.process.key()).or_default().insert(member.process.key());
-        }
-    }
-    let count = |callee: &Process| callers.get(&callee.key()).map_or(0, BTreeSet::len);
+    let count = callers::counted(ranking.members.iter().copied());
     let role = root
         .callees
         .iter()

@@ -80,10 +80,7 @@ fn troubles_callers(cause: &Symptom, effect: &Symptom) -> bool {
     // A warning that would be ignored alone will do, if the calls began to fail just as it came.
     let is_prompt = cause.group.severity > Severity::Info
         && cause.callees.is_empty()
-        && cause
-            .began()
-            .zip(effect.began())
-            .is_some_and(|(began, failed)| began.abs_diff(failed) <= THREAD_SLACK);
+        && cause.began_with(effect);
     let is_own_trouble =
         (cause.alarming || is_prompt) && !cause.is_vague() && !cause.names(&effect.process);
     let is_meant = |callee: &&Callee| match cause.process.role {

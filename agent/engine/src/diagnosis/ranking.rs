@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use regionwatch_patterns::{Blames, Confidence, Daemon, Join, Level, Severity, Trait};
 
+use super::callers;
 use super::causes::Cause;
 use super::context::Context;
 use super::symptom::Symptom;
@@ -79,21 +80,19 @@ impl<'s, 'a> Ranking<'s, 'a> {
             reach.victims.insert(effect.process.key());
             reach.has_other_effects |= symptoms[root].family() != effect.family();
         }
+        let count =
+            callers::counted(reaches.keys().map(|at| &symptoms[*at]).filter(|it| it.is_unknown()));
+        let is_borne_out = |root: &Symptom| {
+            root.is_unknown() && root.callees.iter().any(|it| count(&it.process) > 1)
+        };
         let mut roots = Vec::from_iter(reaches.keys().copied());
-        let mut callers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for root in roots.iter().map(|at| &symptoms[*at]).filter(|it| it.is_unknown()) {
-            for callee in &root.callees {
-                callers.entry(callee.process.key()).or_default().insert(root.process.key());
-            }
-        }
         roots.sort_by_cached_key(|at| {
             let (reach, root) = (&reaches[at], &symptoms[*at]);
             // That a server went says less than anything which may be why.
             let is_own = root.callees.is_empty() && !root.is_unknown();
             // Of records that no signature knows, those that blame one process say the most.
-            let mut agreeing = root.callees.iter().filter_map(|it| callers.get(&it.process.key()));
-            let is_borne_out = root.is_unknown() && agreeing.any(|callers| callers.len() > 1);
-            let is_telling = (!root.has(Trait::Departure), !root.is_vague(), is_own, is_borne_out);
+            let is_telling =
+                (!root.has(Trait::Departure), !root.is_vague(), is_own, is_borne_out(root));
             let explains =
                 (reach.has_other_effects && !root.has(Trait::Departure), reach.victims.len());
             (Reverse((reach.worst, explains.0, is_telling, explains.1)), *at)

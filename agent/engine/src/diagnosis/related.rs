@@ -7,7 +7,7 @@ use std::time::Duration;
 use regionwatch_patterns::{Daemon, Role, Trait, exception_template, is_address};
 
 use super::causes::{Cause, Sets, came_up_after};
-use super::context::{CLOCK_SLACK, Context, THREAD_SLACK};
+use super::context::{CLOCK_SLACK, Context};
 use super::index::Index;
 use super::recovery::{self, QUIET};
 use super::symptom::Symptom;
@@ -360,7 +360,7 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
     let is_simultaneous = a.signature.id == b.signature.id
         && !a.is_vague()
         && a.exception.is_some()
-        && began_together(a, b);
+        && a.began_with(b);
     is_simultaneous
         || gap <= GROUP_GAP && (same_callee || same_error)
         || gap <= 2 * CLOCK_SLACK && (is_cut_off(a, b) || is_cut_off(b, a))
@@ -370,9 +370,5 @@ fn share_a_cause(a: &Symptom, b: &Symptom, context: &Context) -> bool {
 fn froze_together(a: &Symptom, b: &Symptom) -> bool {
     let is_freeze =
         |it: &Symptom| it.group.evidence.first().is_some_and(|it| it.text.contains("No GCs"));
-    is_freeze(a) && is_freeze(b) && began_together(a, b)
-}
-
-fn began_together(a: &Symptom, b: &Symptom) -> bool {
-    a.began().zip(b.began()).is_some_and(|(a, b)| a.abs_diff(b) <= THREAD_SLACK)
+    is_freeze(a) && is_freeze(b) && a.began_with(b)
 }

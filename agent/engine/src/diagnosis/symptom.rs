@@ -10,7 +10,7 @@ use regionwatch_patterns::{
     UNRECOGNISED, host_of, innermost_exception,
 };
 
-use super::context::Context;
+use super::context::{Context, THREAD_SLACK};
 use super::scope::{self, Scope};
 use super::subject;
 use crate::memory::{FindingGroup, Logs, job_number};
@@ -204,6 +204,11 @@ impl<'a> Symptom<'a> {
 
     pub fn began(&self) -> Option<Time> {
         self.span.map(|span| span.0)
+    }
+
+    /// Whether the two began in the same moment.
+    pub fn began_with(&self, other: &Symptom) -> bool {
+        self.began().zip(other.began()).is_some_and(|(a, b)| a.abs_diff(b) <= THREAD_SLACK)
     }
 
     pub fn line(&self) -> u64 {

@@ -105,6 +105,11 @@ impl Daemons {
         assert!(self.exits_within(daemon, PATIENCE), "the {daemon} did not stop");
     }
 
+    pub fn restart(&mut self, daemon: Daemon, flaw: Flaw) {
+        self.stop(daemon);
+        self.start(daemon, flaw);
+    }
+
     /// Adds a script's line to the daemon's log.
     pub fn note(&self, daemon: Daemon, words: &str) {
         let date = jiff::Timestamp::now().strftime("%a %b %e %T UTC %Y");

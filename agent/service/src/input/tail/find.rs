@@ -52,10 +52,14 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Whether the folder is still as it was listed, if it was.
-    pub fn is_current(&self, folder: &Path) -> bool {
-        let is_same = |known: &u64| entries(folder).is_ok_and(|now| digest_of(&now) == *known);
-        self.folders.get(folder).is_none_or(is_same)
+    /// Those of `folders` that were listed, and have changed since. Each is read once.
+    pub fn changed<'a>(&self, folders: impl Iterator<Item = &'a Path>) -> HashSet<PathBuf> {
+        let has_changed = |folder: &&Path| {
+            let is_same = |known: &u64| entries(folder).is_ok_and(|now| digest_of(&now) == *known);
+            !self.folders.get(*folder).is_none_or(is_same)
+        };
+        let distinct: HashSet<&Path> = folders.collect();
+        distinct.into_iter().filter(has_changed).map(Path::to_owned).collect()
     }
 }
 

@@ -175,20 +175,13 @@ impl Tailer {
 
     /// Lets what has been added be read, unless a copy may have appeared meanwhile.
     fn clear_growth(&mut self) {
-        let mut unchanged: HashMap<PathBuf, bool> = HashMap::new();
-        for track in self
-            .tracks
-            .values_mut()
-            .filter(|track| track.backlog() > 0 && track.cleared < track.len())
-        {
-            let folder = track.folder();
-            let is_unchanged = *unchanged
-                .entry(folder.to_owned())
-                .or_insert_with(|| self.listing.is_current(folder));
-            if is_unchanged {
+        let has_grown = |track: &Track| track.backlog() > 0 && track.cleared < track.len();
+        let grown = self.tracks.values().filter(|track| has_grown(track));
+        let changed = self.listing.changed(grown.map(Track::folder));
+        self.sweep_wanted |= !changed.is_empty();
+        for track in self.tracks.values_mut() {
+            if has_grown(track) && !changed.contains(track.folder()) {
                 track.cleared = track.len();
-            } else {
-                self.sweep_wanted = true;
             }
         }
     }

@@ -157,11 +157,12 @@ impl Tailer {
         }
         let is_overdue =
             |track: &Track| track.saved.gone.is_some_and(|at| now.since(at) >= GAP_WAIT);
-        for id in self.ids_where(|track| {
-            is_overdue(track)
-                && (track.unread() > 0 || track.saved.went_unseen)
-                && self.listing.is_current(track.folder())
-        }) {
+        let mut lost = self.ids_where(|track| {
+            is_overdue(track) && (track.unread() > 0 || track.saved.went_unseen)
+        });
+        let changed = self.listing.changed(lost.iter().map(|id| self.tracks[id].folder()));
+        lost.retain(|id| !changed.contains(self.tracks[id].folder()));
+        for id in lost {
             let has_copy = self.tracks.values().any(|track| track.saved.copy_of == Some(id));
             let Some(track) = self.tracks.get_mut(&id) else { continue };
             let was_active = !track.is_rotated()

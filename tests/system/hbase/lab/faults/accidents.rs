@@ -35,8 +35,7 @@ pub fn delete_master_data(trial: &mut Trial, master: Daemon) {
     delete_from_hdfs(trial, "/hbase/MasterData", master.into());
     let masters = trial.shape().with_role(MASTER).into_iter();
     trial.actions[0].culprits.extend(masters.map(Culprit::from));
-    trial.daemons().stop(master);
-    trial.daemons().start(master, Flaw::default());
+    trial.daemons().restart(master, Flaw::default());
     trial.wait_long();
     trial.wait_long();
 }

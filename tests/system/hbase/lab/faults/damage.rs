@@ -42,8 +42,7 @@ fn restart_master_after(trial: &mut Trial, master: Daemon, command: &str) {
     let culprits = masters.chain(trial.shape().with_role(NAMENODE)).map(Culprit::from).collect();
     trial.begin(format!("{command}, and the {master} is restarted"), culprits);
     trial.ask(command);
-    trial.daemons().stop(master);
-    trial.daemons().start(master, Flaw::default());
+    trial.daemons().restart(master, Flaw::default());
     trial.wait_long();
     trial.wait_long();
     trial.is_spoiled = true;

@@ -75,8 +75,7 @@ pub fn loopback_name(trial: &mut Trial, victim: Daemon) {
         victim.host
     );
     trial.network().sh(victim.host, &script);
-    trial.daemons().stop(victim);
-    trial.daemons().start(victim, Flaw::default());
+    trial.daemons().restart(victim, Flaw::default());
     sleep(Duration::from_secs(15));
     trial.ask("meanwhile create invoices 6");
     trial.wait_long();

@@ -19,8 +19,7 @@ fn restart_with(trial: &mut Trial, victims: &[Daemon], setting: &'static str, ot
     let culprits = victims.iter().chain(others).map(|it| Culprit::from(*it)).collect();
     trial.begin(format!("the {names} is restarted with {setting}"), culprits);
     for &victim in victims {
-        trial.daemons().stop(victim);
-        trial.daemons().start(victim, Flaw { setting: Some(setting), ..Flaw::default() });
+        trial.daemons().restart(victim, Flaw { setting: Some(setting), ..Flaw::default() });
         sleep(Duration::from_secs(10));
     }
     trial.is_spoiled = true;
@@ -92,7 +91,6 @@ pub fn unhealthy_disks(trial: &mut Trial, nodemanager: Daemon) {
 pub fn few_connections(trial: &mut Trial, Daemon { role, .. }: Daemon) {
     let master = trial.daemons().active(MASTER);
     restart_with(trial, &trial.shape().with_role(role), "maxClientCnxns=1", &[master]);
-    trial.daemons().stop(master);
-    trial.daemons().start(master, Flaw::default());
+    trial.daemons().restart(master, Flaw::default());
     go_on(trial);
 }
